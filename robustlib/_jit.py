@@ -9,6 +9,7 @@ import hashlib
 import pickle
 import sys
 import warnings
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -22,7 +23,7 @@ from numba.core import caching, codegen, compiler, serialize
 from numba.core.cgutils import pack_array, raw_memcpy, unpack_tuple
 from numba.extending import intrinsic, register_jitable
 
-from ._source import fingerprint, keep, kept
+from ._source import fingerprint
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -49,12 +50,15 @@ class _Cache(caching.FunctionCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         context.refresh()
-        data = kept(self._file(signature, context.codegen()), self.stamp)
-        return data and self._impl.rebuild(context, pickle.loads(data))
+        with suppress(OSError, zlib.error):  # missing, cut short, or its checksum fails
+            stamp, code = pickle.loads(zlib.decompress(self._file(signature, context.codegen()).read_bytes()))
+            if stamp == self.stamp:
+                return self._impl.rebuild(context, pickle.loads(code))
 
     def save_overload(self, signature: Any, result: Any) -> None:
+        entry = self.stamp, serialize.dumps(self._impl.reduce(result))
         with suppress(OSError):
-            keep(self._file(signature, result.codegen), self.stamp, serialize.dumps(self._impl.reduce(result)))
+            self._file(signature, result.codegen).write_bytes(zlib.compress(pickle.dumps(entry), 1))
 
 
 class _Part(codegen.JITCodeLibrary):

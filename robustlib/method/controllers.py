@@ -79,3 +79,11 @@ def reply(q: np.ndarray, control: Situation, a: int, k: int, share: float, execu
         return
     for j in range(control.choices[k]):
         executed[control.moves[k, a, j]] += share * odds(q, control, a, k, j, limit) / total
+
+
+@inline
+def spread(q: np.ndarray, control: Situation, a: int, share: float, executed: np.ndarray) -> None:
+    """Add `share` of intention a to `executed`, over the moves that all the controllers make of it."""
+    for k in range(len(control.choices)):
+        if control.chance[a, k] > 0:
+            reply(q, control, a, k, share * control.chance[a, k], executed)

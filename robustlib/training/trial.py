@@ -66,6 +66,13 @@ class Step(NamedTuple):
     key: np.uint64
 
 
+def knowing(job: Job, q: np.ndarray, epsilon: float, keys: np.ndarray = np.zeros(1, np.uint64)) -> Trial:
+    """Trials that know only Q (trials, S, M·A), and are ready to act. Each has a key for its ties."""
+    trials = blank(job, q)
+    review(job, trials, epsilon, keys)
+    return trials
+
+
 def blank(job: Job, q: np.ndarray) -> Trial:
     """Trials that know only Q (trials, S, M·A). `review` them before they act."""
     n, S, columns = q.shape
