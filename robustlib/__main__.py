@@ -1,42 +1,31 @@
-"""`python -m robustlib [FOLDER]` copies the chapters out of the installed package."""
+"""Copy the chapters out of the installed package. A file that is already there is never replaced."""
 
 import argparse
+import shutil
 import sys
 from pathlib import Path
 
 from .chapter import FOLDER
 
 
-def copy_notebooks(folder: Path) -> tuple[list[str], list[str]]:
-    """Copy the chapters and their files, where `folder` lacks them. Gives those copied, and those kept that differ."""
-    copied, kept = [], []
+def copy_notebooks(folder: Path) -> None:
+    """Copy the chapters and their files, where `folder` lacks them, and say what was done."""
     folder.mkdir(parents=True, exist_ok=True)
-    for chapter in sorted(FOLDER.glob("[!.]*.*")):
-        target = folder / chapter.name
-        content = chapter.read_bytes()
-        try:
-            with target.open("xb") as file:
-                file.write(content)
-            copied.append(chapter.name)
-        except FileExistsError:
-            if not target.is_file() or target.read_bytes() != content:
-                kept.append(chapter.name)
-    return copied, kept
-
-
-def main() -> None:
-    about = "Copy the notebooks into a folder. A file that is already there is never replaced."
-    parser = argparse.ArgumentParser(prog="python -m robustlib", description=about)
-    parser.add_argument("folder", nargs="?", type=Path, default=Path("notebooks"), help="default: notebooks")
-    folder = parser.parse_args().folder
-    try:
-        copied, kept = copy_notebooks(folder)
-    except OSError as error:
-        sys.exit(f"cannot copy the notebooks: {error}")
-    print(f"Copied {len(copied)} file(s) to {folder}")
-    for name in kept:
-        print(f"Kept your {name}, which differs from the package's. Move it away to get a fresh one.")
+    copied = 0
+    for ours in sorted(FOLDER.glob("[!.]*.*")):
+        yours = folder / ours.name
+        if not yours.exists():
+            shutil.copyfile(ours, yours)
+            copied += 1
+        elif yours.read_bytes() != ours.read_bytes():
+            print(f"Kept your {yours}, which differs from the package's. Move it away to get a fresh one.")
+    print(f"Copied {copied} file(s) to {folder}")
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser("python -m robustlib", description=__doc__)
+    parser.add_argument("folder", nargs="?", type=Path, default="notebooks", help="default: notebooks")
+    try:
+        copy_notebooks(parser.parse_args().folder)
+    except OSError as error:
+        sys.exit(f"cannot copy the notebooks: {error}")

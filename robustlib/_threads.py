@@ -19,8 +19,10 @@ _thread = threading.local()  # on our own threads, `stop` is the event that canc
 def count_workers(workers: int | None = None) -> int:
     """`workers`, or the cores that this process may use, and never more than ROBUSTLIB_MAX_WORKERS."""
     workers = cpu_count() if workers is None else whole("workers", workers, 1)
-    cap = os.environ.get("ROBUSTLIB_MAX_WORKERS", "").strip()
-    return min(workers, whole("ROBUSTLIB_MAX_WORKERS", int(cap) if cap.isdecimal() else cap, 1)) if cap else workers
+    cap = os.getenv("ROBUSTLIB_MAX_WORKERS", "").strip()
+    if not cap:
+        return workers
+    return min(workers, whole("ROBUSTLIB_MAX_WORKERS", int(cap) if cap.isdecimal() else cap, 1))
 
 
 def budgets(budget: int = 4000) -> Iterator[int]:
@@ -31,7 +33,10 @@ def budgets(budget: int = 4000) -> Iterator[int]:
         began = time.perf_counter()
         yield budget
         took = time.perf_counter() - began
-        budget = min(budget * 8, 2**24) if took < 0.01 else max(budget // 2, 1) if took > 0.1 else budget
+        if took < 0.01:
+            budget = min(budget * 8, 2**24)
+        elif took > 0.1:
+            budget -= budget // 2
 
 
 def progress_bar(total: int, unit: str, show: bool = True) -> Any:
@@ -39,7 +44,7 @@ def progress_bar(total: int, unit: str, show: bool = True) -> Any:
 
     It is text in a notebook too, since a widget that has gone is still saved, and reopens as an error.
     """
-    hidden = not show or bool(os.environ.get("TQDM_DISABLE"))
+    hidden = not show or bool(os.getenv("TQDM_DISABLE"))
     stream = sys.stdout if "ipykernel" in sys.modules else sys.stderr
     return tqdm(
         total=total, unit=f" {unit}", unit_scale=total > 9999, leave=False, delay=1, disable=hidden, file=stream
@@ -52,27 +57,24 @@ def show_progress(bar: Any, done: int) -> None:
     bar.update(done - bar.n)
 
 
-def on_threads(
-    work: Callable[[int], None], n: int, workers: int | None, tick: Callable[[], Any] = lambda: None
-) -> None:
-    """Call work(0), …, work(n − 1), and `tick` ten times a second. An error or Ctrl-C stops every thread.
+def on_threads(work: Callable, n: int, workers: int | None = None, tick: Callable = lambda: None) -> list:
+    """[work(0), …, work(n − 1)], with a `tick` ten times a second. An error or Ctrl-C stops every thread.
 
     Long work must draw on `budgets`, where it is stopped. Inside other such work, this runs on the thread it is on.
     """
-    workers, pending, lock, stop = count_workers(workers), iter(range(n)), threading.Lock(), threading.Event()
+    if hasattr(_thread, "stop"):
+        return [work(i) for i in range(n)]
+    results: list = [None] * n
+    pending = iter(range(n))  # shared by the threads, since a future for each piece would cost 20 µs
+    stop = threading.Event()
 
     def serve() -> None:
-        _thread.stop = getattr(_thread, "stop", stop)
-        while not _thread.stop.is_set():
-            with lock:
-                i = next(pending, None)
-            if i is None:
-                return
-            work(i)
-        raise CancelledError
+        _thread.stop = stop
+        for i in pending:
+            if not stop.is_set():
+                results[i] = work(i)
 
-    if hasattr(_thread, "stop"):
-        return serve()
+    workers = count_workers(workers)
     pool = ThreadPoolExecutor(workers)
     try:
         running = {pool.submit(serve) for _ in range(min(workers, n))}
@@ -84,3 +86,4 @@ def on_threads(
     finally:
         stop.set()
         pool.shutdown(wait=False)  # a thread may be compiling, which takes seconds and cannot be stopped
+    return results
