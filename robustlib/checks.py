@@ -41,28 +41,31 @@ def floats(name: str, value: Any) -> np.ndarray:
         raise ValueError(f"{name} must be real numbers, in rows of equal length") from error
 
 
-def fractions(name: str, value: Any, n_states: int | None = None) -> np.ndarray:
-    """A probability, or one for each state, as a vector."""
-    array = np.atleast_1d(floats(name, value))
-    if array.ndim > 1 or (n_states is not None and np.ndim(value) and len(array) != n_states):
+def fractions(name: str, value: Any, n_states: int | None = None) -> Any:
+    """A probability as a float, or one for each state as a new vector."""
+    array = floats(name, value)
+    if not array.ndim:
+        return fraction(name, array.item())
+    if array.shape != (n_states or array.size,):
         raise ValueError(f"{name} must be a number or {n_states or 'S'} numbers, one per state; got {array.shape}")
-    wrong = ~((array >= 0) & (array <= 1))
+    clipped = array.clip(0, 1)
+    wrong = array != clipped
     if wrong.any():
-        s = first(wrong)
-        fraction(f"{name}[{s}]" if np.ndim(value) else name, float(array[s]))
-    return array
+        raise ValueError(f"{name}[{first(wrong)}] must be from 0 to 1, not {array[wrong][0]}")
+    return clipped
 
 
 def distributions(array: np.ndarray, where: Callable[..., str]) -> np.ndarray:
     """Probabilities along the last axis, rescaled to sum to exactly 1. `where(*index)` names a faulty row."""
+    wrong = ~(array >= 0)
+    if wrong.any():
+        *index, entry = np.argwhere(wrong)[0].tolist()
+        raise ValueError(f"{where(*index)}: entry {entry} is {array[wrong][0]:g}, which is not a probability")
     total = array.sum(axis=-1, keepdims=True)
-    if not (array >= 0).all():
-        *index, entry = np.argwhere(~(array >= 0))[0]
-        raise ValueError(f"{where(*index)}: entry {entry} is {array[(*index, entry)]:g}, which is not a probability")
     wrong = abs(total - 1) > ROUNDING
     if wrong.any():
-        *index, _ = np.argwhere(wrong)[0]
-        raise ValueError(f"{where(*index)}: the probabilities sum to {total[(*index, 0)]:g}, not 1")
+        *index, _ = np.argwhere(wrong)[0].tolist()
+        raise ValueError(f"{where(*index)}: the probabilities sum to {total[wrong][0]:g}, not 1")
     return array / total
 
 

@@ -8,16 +8,13 @@ K if C has memory, and otherwise 1.
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..problems.axes import Sizes
-from ..problems.mdp import MDP
-
-Problem = MDP | Sizes  # a control model needs no more of a problem than its sizes and names
+from ..checks import distributions, floats
+from ..problems.labels import Labels
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,16 +39,16 @@ class Controller:
     def __post_init__(self) -> None:
         if isinstance(self.plays, str) and self.plays not in ("worst", "random", "flip"):
             raise ValueError(f"plays must be 'worst', 'random', 'flip', an action or a policy, not {self.plays!r}")
-        if not np.size(self.agents) and not self.does("random"):
+        if not np.size(self.agents) and self.style != "random":
             raise ValueError("this controller seizes nobody: name its agents, as in Controller(0), or use rl.TEAM")
 
-    def does(self, style: str) -> bool:
-        """Whether it plays "worst", "random" or "flip"."""
-        return isinstance(self.plays, str) and self.plays == style
+    @property
+    def style(self) -> Any:
+        """What it plays, in a word or a number."""
+        return "a policy" if np.ndim(self.plays) else self.plays
 
     def __repr__(self) -> str:
-        plays = "a policy" if np.ndim(self.plays) else repr(self.plays)
-        return f"Controller({self.agents!r}, plays={plays})" if np.size(self.agents) else "TEAM"
+        return f"Controller({self.agents!r}, plays={self.style!r})" if np.size(self.agents) else "TEAM"
 
 
 TEAM = Controller((), "random")  # it seizes nobody, so its one choice is the intended action
@@ -63,7 +60,7 @@ class Threat(ABC):
     timed = False  # whether C depends on the time step
 
     @abstractmethod
-    def expand(self, problem: Problem) -> "Control":
+    def expand(self, labels: Labels) -> "Control":
         """The same model in full."""
 
 
@@ -76,15 +73,19 @@ class Control(Threat):
     """
 
     def __init__(self, controllers: Sequence[Controller], transition: Any) -> None:
-        self.controllers = list(controllers)
-        if not self.controllers or not all(isinstance(each, Controller) for each in self.controllers):
+        self.controllers = listed = list(controllers)
+        if not listed or not all(isinstance(each, Controller) for each in listed):
             raise ValueError("controllers must be a list such as [rl.TEAM, rl.Controller(0)]")
-        if np.size(self.controllers[0].agents) and self.controllers[0].hands_over is None:
+        if np.size(listed[0].agents) and listed[0].hands_over is None:
             raise ValueError("the first controller must be rl.TEAM: an episode begins as if it had just had control")
-        self.transition = transition if callable(transition) else deepcopy(transition)
-        self.timed = callable(transition) and "time" in inspect.signature(transition).parameters
+        if callable(transition):
+            self.timed = "time" in inspect.signature(transition).parameters
+        else:
+            chances = np.atleast_1d(floats("transition", transition))
+            transition = distributions(chances, lambda *row: f"transition{list(row) or ''}")
+        self.transition = transition
 
-    def expand(self, problem: Problem) -> "Control":
+    def expand(self, labels: Labels) -> "Control":
         return self
 
     def __repr__(self) -> str:

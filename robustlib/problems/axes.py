@@ -1,7 +1,7 @@
 """The sizes of a problem, and the axes of the results that users see."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,14 @@ class Sizes(NamedTuple):
     @property
     def n_actions(self) -> int:
         return math.prod(self.actions)
+
+    @property
+    def agents(self) -> range:
+        return range(len(self.actions))
+
+    @property
+    def states(self) -> Any:
+        return self.labels and self.labels.states
 
 
 def axes(*, trials: bool, time: bool, memory: bool) -> tuple[str, ...]:

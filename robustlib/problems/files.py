@@ -38,10 +38,11 @@ def read(path: str | Path) -> tuple[str, Labels, dict, dict]:
     raise ValueError(f"{path} was saved by a newer robustlib: upgrade to load it")
 
 
-def _encoded(names: Names) -> list:
-    parts = [plain([*part] if names.named else [part.start, part.stop]) for part in names.parts]
-    return [parts, repr(names.form), names.named]
+def _encoded(names: Names) -> tuple:
+    return plain(names.parts), repr(names.form)
 
 
-def _decoded(parts: list, form: str, named: bool) -> Names:
-    return Names([plain(part) if named else range(*part) for part in parts], ast.literal_eval(form))
+def _decoded(parts: list, form: str) -> Names:
+    """A part is a list of names, or text such as "range(0, 4)"."""
+    parts = [range(*ast.literal_eval(part[5:])) if isinstance(part, str) else plain(part) for part in parts]
+    return Names(parts, ast.literal_eval(form))

@@ -1,7 +1,7 @@
 """What a user calls the states, agents and actions that the library knows by number. All of it is plain data."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import product
 from operator import getitem
@@ -18,14 +18,21 @@ class Names:
     An element has one or more components, and `parts` lists the values of each: a `range`, or any hashable names.
     The last varies fastest, as in np.ravel_multi_index. `form` says how they are packed: None is one bare
     component, the list [dtype's name, shape] is an array of them, and a tuple or a dict holds further forms.
+    Observations that cannot be numbered have a form, but no parts.
     """
 
     def __init__(self, parts: list, form: Any = None) -> None:
         self.parts = parts
         self.form = form
         self.shape = tuple(map(len, parts))
-        self.size = math.prod(self.shape)
         self.named = not all(isinstance(part, range) for part in parts)
+
+    @property
+    def size(self) -> int:
+        """How many there are."""
+        if not self.parts:
+            raise ValueError("this control model depends on the state, so it needs observations that can be numbered")
+        return math.prod(self.shape)
 
     def number(self, element: Any) -> int:
         """The number of a state, an observation or an action."""
@@ -62,7 +69,7 @@ class Names:
 
 
 class Labels(NamedTuple):
-    """The names in a problem, which its policies carry with them."""
+    """The names and sizes in a problem. Its policies carry them, and a control model needs no more of it."""
 
     states: Names
     actions: Names  # with one component for each agent
@@ -74,11 +81,22 @@ class Labels(NamedTuple):
         return text if action is None else f"{text}, action {self.actions.element(action)!r}"
 
 
-def numbered(n_states: int, actions: Iterable[int]) -> Labels:
+def labelled(states: Sequence, actions: Any) -> Labels:
+    """Labels from the states in order, and `actions` as `MDP.from_function` takes it."""
+    form = (None,) * len(actions) if isinstance(actions, dict) or np.ndim(actions) else None
+    if not isinstance(actions, dict):
+        sizes = np.ravel(actions).tolist()
+        actions = {i: range(whole("each agent's number of actions", n, 1)) for i, n in enumerate(sizes)}
+    for names in actions.values() or [()]:
+        distinct = isinstance(names, range) or (isinstance(names, list | tuple) and len(set(names)) == len(names))
+        if not distinct or not names:
+            raise ValueError(f"actions must list each agent's actions, once each; got {names!r}")
+    return Labels(Names([states]), Names([names[:] for names in actions.values()], form), tuple(actions))
+
+
+def numbered(n_states: int, actions: Any) -> Labels:
     """The labels of a problem that has only numbers. The action is a tuple, or a plain number for one agent."""
-    parts = list(map(range, actions))
-    form = (None,) * len(parts) if len(parts) > 1 else None
-    return Labels(Names([range(n_states)]), Names(parts, form), tuple(range(len(parts))))
+    return labelled(range(n_states), np.squeeze(actions))
 
 
 def plain(name: Any) -> Any:
@@ -94,21 +112,22 @@ def plain(name: Any) -> Any:
 
 def unpack(form: Any, element: Any) -> list:
     """The components of an element that has this form, in a flat list."""
-    if form is None:
-        return [element]
-    if isinstance(form, list):
-        return np.ravel(element).tolist()
-    if isinstance(form, dict):
-        return unpack(tuple(form.values()), [element[key] for key in form])
+    match form:
+        case None:
+            return [element]
+        case list():
+            return np.ravel(element).tolist()
+        case dict():
+            return [component for key in form for component in unpack(form[key], element[key])]
     return [component for pair in zip(form, element, strict=True) for component in unpack(*pair)]
 
 
 def _pack(form: Any, components: Iterator) -> Any:
-    if form is None:
-        return next(components)
-    if isinstance(form, list):
-        dtype, shape = form
-        return np.fromiter(components, dtype, math.prod(shape)).reshape(shape)
-    if isinstance(form, dict):
-        return {key: _pack(inner, components) for key, inner in form.items()}
+    match form:
+        case None:
+            return next(components)
+        case list([dtype, shape]):
+            return np.fromiter(components, dtype, math.prod(shape)).reshape(shape)
+        case dict():
+            return {key: _pack(form[key], components) for key in form}
     return tuple(_pack(inner, components) for inner in form)

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ..checks import ROUNDING, distributions, first, floats, fraction, whole
-from .axes import Sizes
 from .labels import Labels, numbered
 from .outcomes import Outcomes, check_size, read_arrays, read_columns
 from .search import search
@@ -61,10 +60,10 @@ class MDP:
         shape, columns, worth = P if isinstance(P, Outcomes) else read_arrays(P, R)
         S, A = self.n_states, self.n_actions = shape
         self.gamma = fraction("gamma", gamma)
-        self.actions = tuple(whole("actions", n, 1) for n in np.atleast_1d(A if actions is None else actions).tolist())
-        if math.prod(self.actions) != A or not self.actions:
-            raise ValueError(f"actions={self.actions} does not make the problem's {A} joint actions")
-        self.labels = labels or numbered(S, self.actions)
+        self.labels = labels or numbered(S, A if actions is None else actions)
+        self.actions = self.labels.actions.shape
+        if math.prod(self.actions) != A:
+            raise ValueError(f"actions={actions} does not make the problem's {A} joint actions")
 
         self.failure = state_mask("failure", failure, S)
         self.terminal = terminal = state_mask("terminal", terminal, S) | self.failure
@@ -205,9 +204,10 @@ class MDP:
         return f"{type(self).__name__}({self.n_states} states, {actions} actions{agents}, gamma={self.gamma:g})"
 
 
-def step_limit(problem: MDP | Sizes, max_steps: int | None) -> int:
+def step_limit(n_states: Any, max_steps: int | None) -> int:
     """The step at which an episode is cut short: by default 5 per state, and at least 500."""
-    return max(500, 5 * problem.n_states) if max_steps is None else whole("max_steps", max_steps, 1)
+    n_states = getattr(n_states, "n_states", n_states)  # SHIM
+    return max(500, 5 * n_states) if max_steps is None else whole("max_steps", max_steps, 1)
 
 
 def state_mask(name: str, states: Any, S: int) -> np.ndarray:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..checks import whole
-from .labels import Labels, Names
+from .labels import labelled
 from .outcomes import Outcomes
 
 
@@ -28,7 +28,7 @@ DONE, FAILED = End
 
 def search(step: Callable, start: Any, actions: Any, most: int) -> tuple[Outcomes, dict]:
     """Breadth first from `start`. Gives the outcomes, and the keywords for `MDP`."""
-    agents, choices = _agents(actions)
+    choices = labelled([start], actions).actions
     A = whole("the number of joint actions (see max_outcomes)", choices.size, most=most)
     joint = list(choices)
     states = [start]
@@ -58,18 +58,6 @@ def search(step: Callable, start: Any, actions: Any, most: int) -> tuple[Outcome
     return Outcomes(available.shape, columns), dict(
         terminal=numbers.get(DONE, ()),
         failure=numbers.get(FAILED, ()),
-        actions=choices.shape,
         available=available,
-        labels=Labels(Names([states]), choices, agents),
+        labels=labelled(states, actions),
     )
-
-
-def _agents(actions: Any) -> tuple[tuple, Names]:
-    """The agents' names, and their joint actions."""
-    form = None if np.isscalar(actions) else (None,) * len(actions)
-    if not isinstance(actions, dict):
-        actions = dict(enumerate(range(whole("each agent's number of actions", n)) for n in np.ravel(actions)))
-    for names in actions.values() or [()]:
-        if not isinstance(names, list | tuple | range) or not 0 < len(set(names)) == len(names):
-            raise ValueError(f"actions must list each agent's actions, once each; got {names!r}")
-    return tuple(actions), Names([names[:] for names in actions.values()], form)

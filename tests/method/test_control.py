@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import robustlib as rl
-from robustlib.binding import Stateless, bind, bind_unrolled, memory
-from robustlib.problems.axes import Sizes
+from robustlib.binding import Binding
+from robustlib.problems.labels import Names, numbered
 
 WORLD = rl.puddle_world("S...\n..P.\n.P..\n...G")
 TEAM, Control, Controller = rl.TEAM, rl.Control, rl.Controller
@@ -62,7 +62,7 @@ def test_one_transition_updates_every_controller():
 
 
 def test_agents_split_the_joint_action_as_unravel_index_does():
-    executed = bind(Control([TEAM, Controller((2, 0))], [0.5, 0.5]), Sizes(1, (2, 3, 2)))[0].moves[1]
+    executed = Binding(Control([TEAM, Controller((2, 0))], [0.5, 0.5]), numbered(1, (2, 3, 2))).model.moves[1]
     a = np.ravel_multi_index((0, 2, 1), (2, 3, 2))
     assert np.transpose(np.unravel_index(executed[a], (2, 3, 2))).tolist() == [
         [0, 2, 0],
@@ -76,10 +76,10 @@ def test_agents_split_the_joint_action_as_unravel_index_does():
     ("make", "message"),
     [
         (lambda: Control([TEAM, Controller(0)], [0.9, 0.2]), "sum to 1.1"),
-        (lambda: Control([TEAM, Controller(0)], [[1, 0], [0.5, 0.6]]), "last=1"),
+        (lambda: Control([TEAM, Controller(0)], [[1, 0], [0.5, 0.6]]), r"transition\[1\].*sum to 1.1"),
         (lambda: Control([TEAM, Controller(0)], [1.5, -0.5]), "entry 1 is -0.5"),
         (lambda: Control([TEAM, Controller(0)], [1]), "2 probabilities"),
-        (lambda: Control([TEAM, Controller(0)], lambda state: [1, state == 7]), "state=7"),
+        (lambda: Control([TEAM, Controller(0)], lambda state: [1, state == 7]), "'state': 7.*sum to 2"),
         (lambda: Control([TEAM, Controller(0)], lambda s: [1, 0]), "takes 's'"),
         (lambda: Control([TEAM, Controller(0)], lambda time: [1, 0]), "horizon"),
         (lambda: Control([TEAM, Controller(2)], [0.9, 0.1]), "controller 1: there is no agent 2"),
@@ -169,25 +169,25 @@ def test_a_control_model_speaks_of_a_problem_by_its_names():
         (rl.Takeover(Controller("south"), [2], 0.5), rl.Takeover(Controller(1), np.arange(4) == 0, 0.5)),
         (rl.budget(1, "south"), rl.budget(1, 1)),
     ]:
-        for mine, expected in zip(*(bind(each, tank())[0] for each in (ours, theirs))):
+        for mine, expected in zip(*(Binding(each, tank().labels).model for each in (ours, theirs))):
             assert np.array_equal(mine, expected)
-    assert memory(rl.attack(0.1, persistence=0.5), tank()) == ("team", "north", "south")
-    assert memory(rl.attack(0.1), tank()) == ()
+    assert Binding(rl.attack(0.1, persistence=0.5), tank().labels).memory == ("team", "north", "south")
+    assert Binding(rl.attack(0.1), tank().labels).memory == ()
     with pytest.raises(ValueError, match="no agent 'east'.*the agents are .'north', 'south'."):
         rl.solve(tank(), rl.budget(1, "east"))
 
 
 @pytest.mark.parametrize("name", MODELS)
 def test_only_a_model_that_ignores_the_state_binds_without_states(name):
+    stateless = WORLD.labels._replace(states=Names([]))
     if name in ("given policy", "by state", "option"):
         with pytest.raises(ValueError, match="depends on the state"):
-            bind(MODELS[name], Stateless(0, (2, 2)), 3)
+            Binding(MODELS[name], stateless, 3)
     else:
-        models = [bind(MODELS[name], each, 3)[-1] for each in (Stateless(0, (2, 2)), WORLD)]
+        models = [Binding(MODELS[name], each, 3).timeline for each in (stateless, WORLD.labels)]
         assert all(map(np.array_equal, *models))
 
 
-@pytest.mark.parametrize("make", [bind, bind_unrolled])
-def test_a_model_for_too_many_steps_is_refused_before_it_is_asked_anything(make):
+def test_a_model_for_too_many_steps_is_refused_before_it_is_asked_anything():
     with pytest.raises(MemoryError, match="10,000,000 steps"):
-        make(Control([TEAM, Controller(0)], lambda time: 1 / 0), WORLD, 10**7)
+        Binding(Control([TEAM, Controller(0)], lambda time: 1 / 0), WORLD.labels, 10**7)
