@@ -5,7 +5,7 @@ from . import plots as plots
 from .exact.evaluation import evaluate as evaluate
 from .exact.planning import solve as solve
 from .exact.simulation import simulate as simulate
-from .experiments.sweeps import PerThreat as PerThreat
+from .experiments.axes import PerThreat as PerThreat
 from .experiments.sweeps import sweep as sweep
 from .extensions.decentralised import Decentralised as Decentralised
 from .extensions.deep import learn_deep as learn_deep

@@ -10,7 +10,7 @@ The next cell calls `parameters`, to read what that cell, or papermill, set. Fro
 `settings.trials`, and writes its results with `settings.save("name", figure, table)`.
 """
 
-import difflib
+import ast
 import hashlib
 import html
 import json
@@ -18,7 +18,7 @@ import os
 import platform
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from textwrap import fill, shorten
@@ -29,7 +29,7 @@ import numpy as np
 import pandas as pd
 
 from . import __version__
-from .binding import bind
+from .binding import Binding
 from .checks import fraction, whole
 from .experiments.intervals import interval as interval
 from .experiments.intervals import leads as leads
@@ -42,7 +42,7 @@ from .problems.worlds import puddle_world
 STRICT = "ROBUSTLIB_STRICT"  # in the environment when the chapters are tested or saved
 DEFAULT = "The default experiment"  # also marks the files that it writes
 HOUSEKEEPING = ("output_dir", "store", "scheduler", "workers", "recompute")  # how the work is done, not what it is
-_tallies: list[Any] = []  # the outcomes in each open `checks` block
+_tallies: list[list] = []  # the outcomes in each open `checks` block
 PACKAGE = Path(__file__).parent
 FOLDER = PACKAGE / "notebooks" if (PACKAGE / "notebooks").is_dir() else PACKAGE.with_name("notebooks")  # a checkout
 
@@ -69,12 +69,12 @@ def expect(condition: Any, text: str) -> None:
 
     The reader is told either way, and the chapter goes on. With ROBUSTLIB_STRICT set, a difference is an error.
     """
-    holds = np.size(condition) and np.asarray(condition).all()
-    for tally in _tallies:
-        tally.append(holds)
+    holds = np.size(condition) and np.all(condition)
     if not holds:
         _differs(f"This run differs from the text, which says: {text}")
-    elif not _tallies:
+    if _tallies:
+        _tallies[-1].append(holds)
+    elif holds:
         say(f"✓ {text}", "#009E73")
 
 
@@ -90,50 +90,34 @@ def checks(settings: "Settings | None" = None) -> Iterator[None]:
 
     A reader's change can make a check meaningless, so an error in the block is reported and does not stop them.
     """
-    if settings and settings.changed:
+    if settings and settings.changes:
         _differs(f"The text here describes the default run. Yours has {settings.changes}, so go by your own results.")
     tally: list = []
     _tallies.append(tally)
     try:
         yield
+        if tally and all(tally):
+            say(f"✓ Checks of the text that hold in this run: {len(tally)} of {len(tally)}.", "#009E73")
     except Exception:
         if os.getenv(STRICT):
             raise
         _differs("The rest of the text here could not be checked: it speaks of something that this run does not have.")
-    else:
-        if tally and all(tally):
-            say(f"✓ Checks of the text that hold in this run: {sum(tally)} of {len(tally)}.", "#009E73")
     finally:
         _tallies.pop()
 
 
 class Settings(SimpleNamespace):
-    """The checked parameters, as attributes. `changed` lists those that differ from the experiment of the prose."""
-
-    changed: list[str]
+    """The checked parameters, as attributes. `changes` names those that differ from the prose's: "alpha = 0.5"."""
 
     @property
     def default(self) -> bool:
         """Whether this is the experiment of the prose."""
-        return not self.changed
+        return not self.changes
 
     @property
     def learning(self) -> dict[str, Any]:
         """Those that `learn` and `sweep` both take."""
         return {name: getattr(self, name) for name in ("episodes", "trials", "seed", "alpha", "epsilon")}
-
-    def record(self) -> dict[str, Any]:
-        """The parameters that shape the results. A file is known by its name and the start of its SHA-256."""
-        return {
-            name: f"{value.name} ({_digest(value.read_bytes())})" if isinstance(value, Path) else value
-            for name, value in vars(self).items()
-            if name not in (*HOUSEKEEPING, "changed")
-        }
-
-    @property
-    def changes(self) -> str:
-        """The changed parameters in a line, as "alpha = 0.5, trials = 20"."""
-        return ", ".join(f"{name} = {shorten(str(self.record()[name]), 120)}" for name in self.changed)
 
     def save(self, name: str, figure: Any = None, table: Any = None) -> None:
         """Write a figure as NAME.png and NAME.pdf, and a DataFrame as NAME.csv, in `output_dir`, and say so.
@@ -142,34 +126,33 @@ class Settings(SimpleNamespace):
         default run's files. All parameters and versions go, as JSON, in the figure's metadata and in the first row
         of the table's last column, `made_with`. The same run writes the same bytes.
         """
-        versions = {"robustlib": __version__, "python": platform.python_version()}
+        versions = dict(robustlib=__version__, python=platform.python_version())
         versions |= {each: version(each) for each in ("numpy", "numba", "scipy", "pandas", "matplotlib")}
-        about = {"run": self.changes or DEFAULT, "parameters": self.record(), "versions": versions}
+        about = dict(run=self.changes or DEFAULT, parameters=self._record, versions=versions)
         made_with = json.dumps(about, ensure_ascii=False)
         folder = Path(self.output_dir)
-        if self.changed and any(DEFAULT.encode() in file.read_bytes() for file in folder.glob(f"{name}.*")):
-            folder /= "-".join([*self.changed, _digest(made_with.encode())])
+        if self.changes and any(DEFAULT.encode() in file.read_bytes() for file in folder.glob(f"{name}.*")):
+            folder /= f"yours-{_digest(made_with.encode())}"
         folder.mkdir(parents=True, exist_ok=True)
         files = []
         if figure is not None:
-            if self.changed:
+            if self.changes:
                 figure.text(0.5, -0.01, fill(f"Run with {self.changes}", 90), ha="center", va="top", parse_math=False)
             files += [f"{name}.png", f"{name}.pdf"]
+            metadata = dict(Subject=made_with, CreationDate=None)
             for file in files:
-                metadata = {"Subject": made_with, "CreationDate": None}
                 figure.savefig(folder / file, dpi=150, bbox_inches="tight", metadata=metadata)
         if table is not None:
-            files.append(f"{name}.csv")
+            file = f"{name}.csv"
+            files.append(file)
             table = table.rename(columns=_as_text).map(_as_text).reset_index(drop=True)
             table["made_with"] = pd.Series([made_with])
             # Without the byte order mark, Excel garbles κ.
-            table.to_csv(
-                folder / files[-1], index=False, float_format="%.8g", lineterminator="\n", encoding="utf-8-sig"
-            )
+            table.to_csv(folder / file, index=False, float_format="%.8g", lineterminator="\n", encoding="utf-8-sig")
         say(f"Wrote {', '.join(files)} in {folder.as_posix() if os.getenv(STRICT) else folder.resolve()}", "#888888")
 
     def __repr__(self) -> str:
-        return f"Your own experiment, with {self.changes}" if self.changed else DEFAULT
+        return f"Your own experiment, with {self.changes}" if self.changes else DEFAULT
 
 
 def _digest(content: bytes) -> str:
@@ -196,35 +179,36 @@ def parameters(namespace: dict[str, Any], chapter: str = "", /, **defaults: Any)
     cells = [cell for cell in namespace.get("In", ()) if cell.startswith("# Parameters")]
     for name in re.findall(r"^(\w+) *=", "".join(cells[-1:]), re.MULTILINE):
         if name not in defaults:
-            nearest = difflib.get_close_matches(name.lower(), defaults, 1, 0)[0]
-            raise ValueError(f"there is no parameter {name}: did you mean {nearest}? There are {', '.join(defaults)}")
-    settings = Settings(changed=[])
+            raise ValueError(f"there is no parameter {name}. There are {', '.join(defaults)}")
+    values = {}
+    record = {}  # of what shapes the results
+    changes = []
     for name, default in defaults.items():
         if name not in namespace:
             raise ValueError(f"{name} is not set: run the parameters cell first")
-        value = _read(name, namespace[name], default)
-        setattr(settings, name, value)
-        if name not in HOUSEKEEPING and value != _read(name, default, default):
-            settings.changed.append(name)
-    return settings
+        value = values[name] = _read(name, namespace[name], default)
+        if name in HOUSEKEEPING:
+            continue
+        record[name] = f"{value.name} ({_digest(value.read_bytes())})" if isinstance(value, Path) else value
+        if value != _read(name, default, default):
+            changes.append(f"{name} = {shorten(str(record[name]), 120)}")
+    return Settings(**values, changes=", ".join(changes), _record=record)
 
 
 def _read(name: str, value: Any, default: Any) -> Any:
-    """One parameter, checked. papermill hands over "[0.1, 0.2]", "1e-3" and "false" as text."""
-    if isinstance(default, list):
-        items = re.findall(r"[^\s,'\"\[\]()]+", value) if isinstance(value, str) else np.atleast_1d(value).tolist()
-        each = f'each of {name}, a list such as "{default}",'
-        return sorted({_read(each, item, default[0]) for item in items or [value]})
-    if isinstance(default, bool):
-        if str(value).lower() not in ("true", "false"):
-            raise ValueError(f"{name} must be true or false, not {value!r}")
-        return str(value).lower() == "true"
-    number = isinstance(default, int | float)
-    if isinstance(value, str) and (number or name == "plays"):
-        with suppress(ValueError):
-            value = int(value) if value.isdecimal() else float(value)
-    if number:
-        return fraction(name, value) if isinstance(default, float) else whole(name, value, min(default, 1))
+    """One parameter, checked."""
+    match default:
+        case list([first, *_]):
+            items = re.findall(r"[^\s,'\"\[\]()]+", value) if isinstance(value, str) else np.atleast_1d(value).tolist()
+            return sorted({_read(f'each of {name}, a list such as "{default}",', x, first) for x in items or [value]})
+        case bool():
+            if _literal(value) not in (False, True):
+                raise ValueError(f"{name} must be true or false, not {value!r}")
+            return bool(_literal(value))
+        case int():
+            return whole(name, _literal(value), min(default, 1))
+        case float():
+            return fraction(name, _literal(value))
     if value in (None, "") and not default:
         return default
     try:
@@ -233,22 +217,30 @@ def _read(name: str, value: Any, default: Any) -> Any:
         raise ValueError(f"{name} cannot be {value!r}: {error}") from None
 
 
+def _literal(value: Any) -> Any:
+    """The number or truth value that some text spells, if any. papermill hands over "1e-3" and "false" as text."""
+    try:
+        return ast.literal_eval(str(value).capitalize())
+    except (SyntaxError, ValueError):
+        return value
+
+
 def _text(name: str, value: Any) -> Any:
     if name == "plays" and not isinstance(value, bool):
-        bind(attack(0, plays=value), puddle_world())
+        value = _literal(value)
+        Binding(attack(0, plays=value), puddle_world().labels)
         return value
     if value == "" or not isinstance(value, str | Path):  # by now papermill has turned 2027_01_02 into 20270102
         raise ValueError("it must be text. Put ./ before a name that papermill would read as a number")
-    text = str(value)
+    value = str(value)
     if name == "map_file":
-        is_map = re.search(r"\n|^[SGP.# ]+$", text)
-        source = text if is_map else Path(text).expanduser().absolute()
-        puddle_world(source)
-        return source
+        if not re.search(r"\n|^[SGP.# ]+$", value):  # it is not the map itself
+            value = Path(value).expanduser().absolute()
+        puddle_world(value)
     if name == "output_dir":
-        text = os.path.expanduser(text)
-        os.makedirs(text, exist_ok=True)
-    return text
+        value = os.path.expanduser(value)
+        os.makedirs(value, exist_ok=True)
+    return value
 
 
 def interact(function: Any, **controls: Any) -> None:

@@ -99,8 +99,8 @@ def test_a_malformed_list_shows_how_to_write_one():
 
 
 @pytest.mark.parametrize(("typed", "meant"), [("trails", "trials"), ("kappa", "kappas"), ("EPSILON", "epsilon")])
-def test_a_misspelt_name_is_refused_with_the_nearest(typed, meant):
-    with pytest.raises(ValueError, match=f"no parameter {typed}: did you mean {meant}"):
+def test_a_misspelt_name_is_refused_with_those_that_there_are(typed, meant):
+    with pytest.raises(ValueError, match=f"no parameter {typed}. There are .*{meant}"):
         settings(**{typed: 1})
 
 

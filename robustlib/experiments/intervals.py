@@ -3,6 +3,7 @@
 Nothing here averages over rows whose settings differ. To pool on purpose, as over many maps, drop that column.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -52,13 +53,12 @@ def varying(table: pd.DataFrame, keys: list[str], among: list[str] = SETTINGS) -
     return found
 
 
-def labels(table: pd.DataFrame, by: str, along: list[str]) -> pd.Series:
-    """The column `by`, with any setting added that tells its rows apart at one place `along`: "Q(κ), kappa=0.1"."""
-    named = table[by].to_numpy(object, copy=True)
-    for rows in table.groupby(by, observed=True).indices.values():
-        for setting in varying(table.iloc[rows], [by, *along]):
-            named[rows] = [f"{label}, {setting}={x}" for label, x in zip(named[rows], table[setting].iloc[rows])]
-    return pd.Series(named, table.index, name=by)
+def told_apart(table: pd.DataFrame, by: str, along: list[str]) -> Iterator[tuple[str, pd.DataFrame]]:
+    """The rows of each `by`, split by any setting that varies at one place `along`, with labels: "Q(κ), kappa=0.1"."""
+    for name, rows in table.groupby(by, sort=False, observed=True):
+        settings = varying(rows, along)
+        for (_, *values), part in rows.groupby([by, *settings], sort=False, dropna=False, observed=True):
+            yield str(name) + "".join(map(", {}={}".format, settings, values)), part
 
 
 def summary(table: pd.DataFrame, by: str | list[str] = "p") -> pd.DataFrame:
@@ -73,10 +73,10 @@ def summary(table: pd.DataFrame, by: str | list[str] = "p") -> pd.DataFrame:
     groups = table.assign(stuck=stuck).groupby([*rows, "algorithm"], dropna=False)
     # The groups' own mean is a compensated sum, which can turn −inf into NaN.
     long = groups.agg(mean=("value", lambda values: values.mean()), median=("value", "median"), stuck=("stuck", "sum"))
-    return long.round(1).unstack().swaplevel(axis=1)[list(table.algorithm.unique())]
+    return long.round(1).unstack().swaplevel(axis=1)[table.algorithm.unique()]
 
 
-def leads(table: pd.DataFrame, baselines: list[Any], by: str = "p", tolerance: float = 0.01) -> pd.DataFrame:
+def leads(table: pd.DataFrame, baselines: list[Any], by: str = "p") -> pd.DataFrame:
     """For a sweep, how far each other algorithm's mean return is above that of the best of the `baselines`.
 
     These are algorithms or their labels. Trials of the same number share a seed, so the 95% interval is over their
@@ -85,25 +85,23 @@ def leads(table: pd.DataFrame, baselines: list[Any], by: str = "p", tolerance: f
     names = [getattr(each, "name", each) for each in baselines]
     keys = [by, *varying(table, ["algorithm", by], SETTINGS[:-1])]
     rows = {}
-    for at, group in table.assign(label=labels(table, "algorithm", keys)).groupby(
-        keys if keys[1:] else by, dropna=False
-    ):
-        value = group.pivot(index="trial", columns="label", values="value")[group.label.unique()]
-        rivals = group.label[group.algorithm.isin(names)].unique()
-        if not len(rivals):
+    for at, group in table.set_index("trial").groupby(keys if keys[1:] else by, dropna=False):
+        is_rival = group.algorithm.isin(names)
+        rivals = dict(told_apart(group[is_rival], "algorithm", keys))
+        if not rivals:
             raise ValueError(f"there is none of {names} at {at}")
-        best = value[rivals].mean().idxmax()
-        rows[at] = {("best baseline", ""): best}
-        for name, ours in value.drop(columns=rivals).items():
-            rows[at] |= zip([(name, "lead"), (name, "verdict")], _lead(ours, value[best], tolerance))
+        best = max(rivals, key=lambda name: rivals[name].value.mean())
+        row = rows[at] = {("best baseline", ""): best}
+        for name, ours in told_apart(group[~is_rival], "algorithm", keys):
+            row[name, "lead"], row[name, "verdict"] = _lead(ours.value, rivals[best].value)
     return pd.DataFrame(rows).T.rename_axis(keys)
 
 
-def _lead(ours: pd.Series, theirs: pd.Series, tolerance: float) -> tuple[str, str]:
+def _lead(ours: pd.Series, theirs: pd.Series) -> tuple[str, str]:
     """Where some trials are worth −inf, the verdict says whether either side has clearly fewer of them."""
     lost, lost_too = np.isneginf([ours, theirs]) * 1
     if any(lost | lost_too):
         word = str(verdict(*interval(lost_too - lost), 0))
         return f"-inf in {sum(lost)} against {sum(lost_too)}", word.replace("tie", "unclear")
     mean, half = interval(ours - theirs)
-    return f"{mean:+z.2f} ± {half:.2f}".removesuffix(" ± nan"), str(verdict(mean, half, theirs.mean(), tolerance))
+    return f"{mean:+z.2f} ± {half:.2f}".removesuffix(" ± nan"), str(verdict(mean, half, theirs.mean()))

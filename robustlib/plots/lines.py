@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import SymmetricalLogLocator
 
-from ..experiments.intervals import interval, labels
+from ..experiments.intervals import interval, told_apart
 from .looks import SPARE, minus, style
 
 
@@ -24,29 +24,33 @@ def curves(
     the foot of the plot. Further keywords go to `ax.plot`.
     """
     ax = ax or plt.subplots(figsize=(7.5, 3.8), layout="constrained")[1]
-    lines: list[Any] = []
     table = table.dropna(subset=y)
-    for label, rows in table.groupby(labels(table, by, [x]), sort=False):
+    lines: list = []
+    for label, rows in told_apart(table, by, [x]):
         look = style(rows[by].iloc[0])
+        look["label"] = label
         taken = [each.get_color() for each in lines]
         look["color"] = min([look["color"], *SPARE], key=taken.count)
         groups = rows.groupby(x, observed=True)
-        at, mean, half = map(np.array, zip(*[(place, *interval(values)) for place, values in groups[y]]))
+        intervals = groups[y].apply(interval)
+        at = intervals.index
+        mean, half = np.stack(intervals).T
         best = groups.optimum.max() if y == "value" and "optimum" in rows else table[y].max()
-        lines += ax.plot(at, mean, **look | {"label": label} | line)
+        lines += ax.plot(at, mean, **look | line)
         colour = lines[-1].get_color()
         band = np.clip([mean - half, mean + half], table[y].min(), np.array(best))
         ax.fill_between(at, *band, color=colour, alpha=0.18, linewidth=0)
         for lost in at[np.isneginf(mean)]:
             ax.text(lost, 0.01, "−∞", transform=ax.get_xaxis_transform(), color=colour, ha="center")
-    ax.set(xlabel=x, ylabel=y, axisbelow=True)
-    texts = [ax.xaxis.label, ax.yaxis.label]
+    ax.set_xlabel(x, parse_math=False)
+    ax.set_ylabel(y, parse_math=False)
+    ax.set_axisbelow(True)
     ax.grid(color="#E8E8E8")
     ax.spines[["top", "right"]].set_visible(False)
     if legend:
         names = [f" {each.get_label()}" for each in lines]  # Matplotlib 3.9 drops a name that begins with _
-        texts += ax.legend(lines, names, loc="center left", bbox_to_anchor=(1.01, 0.5), frameon=False).texts
-    plt.setp(texts, parse_math=False)
+        key = ax.legend(lines, names, loc="center left", bbox_to_anchor=(1.01, 0.5), frameon=False)
+        plt.setp(key.texts, parse_math=False)
     return ax
 
 
@@ -95,8 +99,15 @@ def comparison(
     """
     width = max(8, 5.5 * len(panels))
     heights = [5.4, 3] if falls else [5.4]
-    figure = plt.figure(figsize=(width, sum(heights)), layout="constrained")
-    axes = figure.subplots(len(heights), len(panels), sharex="col", squeeze=False, height_ratios=heights)
+    figure, axes = plt.subplots(
+        len(heights),
+        len(panels),
+        figsize=(width, sum(heights)),
+        height_ratios=heights,
+        sharex="col",
+        squeeze=False,
+        layout="constrained",
+    )
     for column, (title, table) in zip(axes.T, panels.items()):
         top = curves(table, x, "value", ax=column[0], legend=False)
         top.plot(table.groupby(x).optimum.first(), "k_-", linewidth=0.8, zorder=3, label="exact optimum")

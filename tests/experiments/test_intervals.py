@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import robustlib as rl
-from robustlib.experiments.intervals import SETTINGS, interval, labels, leads, summary, verdict
+from robustlib.experiments.intervals import SETTINGS, interval, leads, summary, told_apart, verdict
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -14,6 +14,10 @@ pytestmark = pytest.mark.filterwarnings("error")
 def tidy(returns, **settings):
     table = pd.DataFrame(returns).rename_axis("trial").reset_index().melt("trial", var_name="algorithm")
     return table.assign(**{"p": 0.1, "unfinished_no_attack": 0} | settings)
+
+
+def labels(table, along):
+    return [label for label, _ in told_apart(table, "algorithm", [along])]
 
 
 @pytest.mark.parametrize("n", [2, 3, 50])
@@ -54,6 +58,12 @@ def test_leads_are_over_the_best_baseline_and_paired_by_trial():
         leads(tidy(returns), ["Sarsa"])
 
 
+def test_leads_pool_maps_once_their_column_is_dropped():
+    table = pd.concat([tidy({"a": [0, 1], "b": [gain, gain + 1]}, problem=gain) for gain in (2, 4)])
+    assert leads(table, ["a"])["b", "lead"].tolist() == ["+2.00 ± 0.00", "+4.00 ± 0.00"]
+    assert leads(table.drop(columns="problem"), ["a"])["b", "lead"].tolist() == ["+3.00 ± 1.84"]  # 3.182 / √3
+
+
 def test_leads_with_policies_worth_minus_infinity():
     def lost(n):
         return [-np.inf] * n + [-9] * (20 - n)
@@ -73,13 +83,13 @@ def test_rows_whose_settings_differ_are_never_merged(setting):
         "-114.00 ± 0.00",
         "+44.00 ± 0.00",
     ]
-    assert labels(table, "algorithm", ["p"]).unique()[:2].tolist() == [f"Q(κ), {setting}={x}" for x in (0.0, 0.1)]
+    assert labels(table, "p")[:2] == [f"Q(κ), {setting}={x}" for x in (0.0, 0.1)]
 
 
 def test_a_kappa_that_follows_p_is_one_line():
     table = pd.concat([tidy({"Q(κ)": [1, 2]}, p=p, kappa=p, threat=str(p)) for p in (0.1, 0.2)])
-    assert set(labels(table, "algorithm", ["p"])) == {"Q(κ)"}
-    assert set(labels(table.assign(episodes=5), "algorithm", ["episodes"])) == {"Q(κ), p=0.1", "Q(κ), p=0.2"}
+    assert labels(table, "p") == ["Q(κ)"]
+    assert labels(table.assign(episodes=5), "episodes") == ["Q(κ), p=0.1", "Q(κ), p=0.2"]
 
 
 def test_settings_of_mixed_kinds_and_threats_without_one_rate():

@@ -17,7 +17,7 @@ import pandas as pd
 import pytest
 
 import robustlib as rl
-from robustlib.experiments import sweeps
+from robustlib.experiments import plans
 
 MAP = "S...\n.P..\n..P.\n...G"
 WORLD = rl.puddle_world(MAP)
@@ -33,7 +33,7 @@ def trained(monkeypatch):
     """The keywords of every call that a sweep makes to `learn`."""
     calls = []
     monkeypatch.setattr(
-        sweeps, "learn", lambda *given, **keywords: calls.append(keywords) or rl.learn(*given, **keywords)
+        plans, "learn", lambda *given, **keywords: calls.append(keywords) or rl.learn(*given, **keywords)
     )
     return calls
 
@@ -127,7 +127,7 @@ TIMED = rl.Control([rl.TEAM, rl.Controller(0)], lambda time: [1, 0] if time else
     ("change", "message"),
     [
         ({"problems": 3}, "but got 3"),
-        ({"problems": []}, "problems is empty"),
+        ({"problems": []}, "no value for problem"),
         ({"algorithms": [rl.Sarsa(), rl.Sarsa]}, "expected an algorithm"),
         ({"algorithms": [rl.QKappa, rl.QKappa(0.2)]}, r"'Q\(κ\)' would have the same labels"),
         ({"algorithms": rl.QKappa, "threats": rl.budget(1)}, r"PerThreat\(rl.QKappa\)"),
@@ -225,6 +225,13 @@ def test_a_store_gives_the_same_table_without_the_work(tmp_path, trained):
     assert len(trained) == 6
 
 
+def test_a_store_serves_a_sweep_with_fewer_tests(tmp_path, trained):
+    whole = small(store=tmp_path, optimum=True)
+    part = small(store=tmp_path, optimum=True, threats=FLIP[1])
+    same(part, whole[whole.p == 0.2].reset_index(drop=True))
+    assert len(trained) == 3
+
+
 @pytest.mark.parametrize(
     "change",
     [
@@ -292,7 +299,7 @@ def test_a_rule_that_cannot_be_hashed_runs_but_is_not_stored(tmp_path):
 )
 def test_a_damaged_entry_is_recomputed(tmp_path, trained, damage):
     first = small(store=tmp_path)
-    victim = min(tmp_path.iterdir())
+    victim = min(tmp_path.glob("*/*"))
     victim.write_bytes(damage(victim.read_bytes()))
     for _ in range(2):
         same(small(store=tmp_path), first)
@@ -301,7 +308,7 @@ def test_a_damaged_entry_is_recomputed(tmp_path, trained, damage):
 
 def wait_for_entries(store, n, running):
     deadline = time.monotonic() + 300
-    while len(list(store.glob("*"))) < n:
+    while len(list(store.glob("*/*"))) < n:
         assert running() and time.monotonic() < deadline
         time.sleep(0.002)
 
@@ -325,9 +332,9 @@ def test_it_resumes_after_kill_9(tmp_path, trained):
 @pytest.mark.slow
 def test_an_edit_to_the_library_is_never_served_from_the_store(tmp_path):
     shutil.copytree(Path(rl.__file__).parent, tmp_path / "robustlib")
-    file = tmp_path / "robustlib" / "experiments" / "sweeps.py"
+    file = tmp_path / "robustlib" / "experiments" / "plans.py"
     value = "print(rl.sweep(rl.puddle_world('SG'), rl.QLearning(), episodes=99, horizon=5, store='store').value[0]);"
-    edit = "f = pathlib.Path('robustlib/experiments/sweeps.py');"
+    edit = "f = pathlib.Path('robustlib/experiments/plans.py');"
     edit += "f.write_bytes(f.read_bytes().replace(b'return got.value', b'return 2 * got.value'));"
 
     def run(code):
@@ -410,6 +417,6 @@ def test_dask_survives_a_worker_killed_part_way(client, tmp_path):
         )
         wait_for_entries(tmp_path, 2, sweep.running)
         victim.kill()
-        assert len(list(tmp_path.iterdir())) < 24
+        assert len(list(tmp_path.glob("*/*"))) < 24
         same(sweep.result(), eval(LONG.format("")))
     assert victim.pid not in client.run(os.getpid).values()

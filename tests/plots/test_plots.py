@@ -163,8 +163,8 @@ def test_a_path_follows_a_plan_through_time():
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        ({"policy": [4] * 9}, "one of its actions for each state"),
-        ({"policy": [0] * 8}, "one of its actions for each state"),
+        ({"policy": [4] * 9}, "not one of those available"),
+        ({"policy": [0] * 8}, "9 actions, one per state"),
         ({"policy": rl.Policy(np.zeros((9, 9), int), ("trial", "state"))}, r"9 trials.*policy\[0\]"),
         ({"values": [0] * 8}, "size 8 into shape"),
         ({"heat": np.zeros((9, 4))}, "size 36 into shape"),
