@@ -14,10 +14,14 @@ GRADING += $(if $(ROSTER),--roster "$(ROSTER)")
 figures: .venv/installed | output
 	@$(MAKE) --no-print-directory -j 2 $(addprefix draw-,$(FIGURES))
 
-# Two chapters run at once, since half of each is imports, compiling and drawing. Chapter 11 reuses runs of chapter 08.
+# Chapters 09 and 11 reuse runs of chapter 08. The two long chapters come first, and the three short ones take turns on
+# whichever core those leave idle while they import, compile and draw.
 draw-11_exact_optimum: draw-08_figure_2_attacks
+draw-10_figure_4_convergence: draw-07_figure_1_paths
+draw-09_figure_3_wrong_kappa: draw-08_figure_2_attacks draw-10_figure_4_convergence
 draw-%:
-	$(PAPERMILL) --no-progress-bar notebooks/$*.ipynb output/$*.ipynb -p output_dir figures $(if $(filter 08_% 11_%,$*),-p store output/store)
+	$(if $(filter 08_% 11_%,$*),,nice) $(PAPERMILL) --no-progress-bar --no-request-save-on-cell-execute \
+		notebooks/$*.ipynb output/$*.ipynb -p output_dir figures $(if $(filter 07_% 10_%,$*),,-p store output/store)
 
 fitted: .venv/installed | output
 	for name in $(wordlist 1,4,$(FIGURES)); do $(PAPERMILL) notebooks/$$name.ipynb output/fitted_$$name.ipynb \

@@ -81,7 +81,8 @@ def _learn(
     school: Any, algorithm: Any, tests: list, workers: Any, greedy: bool, test_episodes: int, **learning: Any
 ) -> list:
     """For each test, a record for each checkpoint and trial: all that is kept of a run."""
-    school = deepcopy(school)  # an environment changes as it is used
+    if not isinstance(school, MDP):
+        school = deepcopy(school)  # an environment changes as it is used
     if "steps" in learning:
         from ..extensions.deep import learn_deep
 
