@@ -46,26 +46,24 @@ def fractions(name: str, value: Any, n_states: int | None = None) -> Any:
     array = floats(name, value)
     if not array.ndim:
         return fraction(name, array.item())
-    if array.shape != (n_states or array.size,):
+    if array.shape != (n_states or array.size or 1,):
         raise ValueError(f"{name} must be a number or {n_states or 'S'} numbers, one per state; got {array.shape}")
-    clipped = array.clip(0, 1)
-    wrong = array != clipped
-    if wrong.any():
-        raise ValueError(f"{name}[{first(wrong)}] must be from 0 to 1, not {array[wrong][0]}")
-    return clipped
+    for s in (array.argmin(), array.argmax()):
+        fraction(f"{name}[{s}]", array.item(s))
+    return array.copy()
 
 
 def distributions(array: np.ndarray, where: Callable[..., str]) -> np.ndarray:
     """Probabilities along the last axis, rescaled to sum to exactly 1. `where(*index)` names a faulty row."""
-    wrong = ~(array >= 0)
-    if wrong.any():
-        *index, entry = np.argwhere(wrong)[0].tolist()
-        raise ValueError(f"{where(*index)}: entry {entry} is {array[wrong][0]:g}, which is not a probability")
     total = array.sum(axis=-1, keepdims=True)
-    wrong = abs(total - 1) > ROUNDING
+    wrong = ~(array >= 0) | (abs(total - 1) > ROUNDING)
     if wrong.any():
         *index, _ = np.argwhere(wrong)[0].tolist()
-        raise ValueError(f"{where(*index)}: the probabilities sum to {total[wrong][0]:g}, not 1")
+        row = array[*index]
+        raise ValueError(
+            f"{where(*index)}: the probabilities sum to {row.sum():g}, and the least is {row.min():g}. "
+            "They must sum to 1, with none below 0"
+        )
     return array / total
 
 

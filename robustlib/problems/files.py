@@ -44,5 +44,7 @@ def _encoded(names: Names) -> tuple:
 
 def _decoded(parts: list, form: str) -> Names:
     """A part is a list of names, or text such as "range(0, 4)"."""
-    parts = [range(*ast.literal_eval(part[5:])) if isinstance(part, str) else plain(part) for part in parts]
+    parts = [
+        range(*ast.literal_eval(part.removeprefix("range"))) if isinstance(part, str) else plain(part) for part in parts
+    ]
     return Names(parts, ast.literal_eval(form))

@@ -21,6 +21,8 @@ def _by_name(policy: Policy, problem: MDP) -> np.ndarray:
     renamed = named and plain([agents, actions.parts]) != plain([their_agents, their_actions.parts])
     if renamed or actions.shape not in (problem.actions, (problem.n_actions,), (UNKNOWN,)):
         raise ValueError(f"this policy is for another problem, whose agents {agents} have actions {actions.parts}")
+    if len(policy.grid) and not np.array_equal(policy.grid, getattr(problem, "grid", policy.grid)):
+        raise ValueError("this policy was saved for another map: to try it, use dataclasses.replace(policy, grid=())")
     if states is their_states or not named:
         return policy.actions
     return policy.actions[..., [0 if isinstance(state, End) else states.number(state) for state in their_states]]
@@ -51,18 +53,16 @@ class Intentions:
         if "time" in policy.axes and (horizon or np.inf) > T:
             raise ValueError(f"this policy is a plan for {T} steps: give horizon={T}")
         self.trials = (n,) if "trial" in policy.axes else ()
-        self.memory = (policy.memory or ("?",) * M) if M > 1 else ()
+        self.memory = (policy.memory or ("?",) * M) if M > 1 else ()  # one made by hand may not say
 
-        def where(*index: int) -> str:
-            return f"policy{[index[0]] if self.trials else ''}, {problem.labels.place(index[3])}"
+        def where(trial: int, time: int, last: int, state: int) -> str:
+            return f"policy{[trial] if self.trials else ''}, {problem.labels.place(state)}"
 
-        forbidden = live & ~available
         if rest == [S]:
-            self._chosen = np.nan_to_num(array).clip(0, A - 1).astype(np.uint32)
-            wrong = (self._chosen != array) | forbidden[np.arange(S), self._chosen]
+            self._chosen = array[..., None] == np.arange(A)
         else:
             self._chosen = distributions(np.where(live, array, 1 / A), where)
-            wrong = self._chosen * forbidden
+        wrong = np.vecdot(self._chosen, available | ~live) < 1 - 1e-9  # the chance of an available action
         if wrong.any():
             raise ValueError(f"{where(*first(wrong))}: its action is not one of those available there")
         self.distinct = self._chosen  # SHIM
@@ -70,7 +70,4 @@ class Intentions:
 
     def probabilities(self, trial: int) -> np.ndarray:
         """(T|1, M|1, S, A) for one trial. What the policy says of a terminal state does not matter."""
-        chosen = self._chosen[trial]
-        if chosen.ndim == 3:
-            chosen = chosen[..., None] == np.arange(self._explores.shape[1])
-        return self._keeps * chosen + self._explores
+        return self._keeps * self._chosen[trial] + self._explores

@@ -19,22 +19,19 @@ LEGEND = "S is the start, G a goal, P a puddle, . dry and # a wall"
 
 def read_map(source: Any) -> np.ndarray:
     """The (height, width) letters of a map, from its text or a `Path`. Messages count rows and columns from 1."""
-    lines = unicodedata.normalize("NFKC", _text(source)).lstrip("\ufeff").splitlines()  # this turns … back into ...
-    rows = [line for line in lines if any(_cells(line))]
+    text = unicodedata.normalize("NFKC", _text(source)).lstrip("\ufeff")  # this turns … back into ...
+    rows = [cells for cells in map(_cells, text.splitlines()) if any(cells)]
     if not rows:
         raise ValueError(f"the map has no rows: {LEGEND}")
-    rows = list(dropwhile(lambda line: _is_title(line, rows[-1]), rows)) or rows
-    table = _trimmed(list(map(_cells, rows)))
+    table = _trimmed(list(dropwhile(lambda cells: _is_title(cells, rows[-1]), rows)) or rows)
     width = mode(map(len, table))
 
-    for r, cells in enumerate(table):
-        for c, cell in enumerate(cells):
+    for r, cells in enumerate(table, 1):
+        for c, cell in enumerate(cells, 1):
             if cell not in LETTERS:
-                raise ValueError(
-                    f"row {r + 1}, column {c + 1} of the map is {repr(cell) if cell else 'empty'}: {LEGEND}"
-                )
+                raise ValueError(f"row {r}, column {c} of the map is {repr(cell) if cell else 'empty'}: {LEGEND}")
         if len(cells) != width:
-            raise ValueError(f"row {r + 1} of the map has {len(cells)} cells, not {width}")
+            raise ValueError(f"row {r} of the map has {len(cells)} cells, not {width}")
     grid = np.char.upper(table)
     starts = np.argwhere(grid == "S") + 1
     if len(starts) != 1:
@@ -47,7 +44,7 @@ def read_map(source: Any) -> np.ndarray:
 def _text(source: Any) -> str:
     if isinstance(source, os.PathLike):
         try:
-            return Path(source).read_text(encoding="utf-8-sig")
+            return Path(source).read_text(encoding="utf-8")
         except UnicodeDecodeError:
             raise ValueError(f"{source} is not UTF-8 text: save the map as UTF-8 text or CSV") from None
     if not isinstance(source, str):
@@ -71,14 +68,14 @@ def _trimmed(table: list[list[str]]) -> list[list[str]]:
     return [cells[used[0] : used[-1] + 1] for cells in table]
 
 
-def _is_title(line: str, last_line: str) -> bool:
+def _is_title(cells: list[str], last_row: list[str]) -> bool:
     """A title is made of words. A line that could be a row with a slip of the finger is a row, and will be refused."""
-    [cells], [last_row] = (_trimmed([_cells(each)]) for each in (line, last_line))
-    strange = [cell for cell in cells if cell and cell not in LETTERS]
-    words = any(len(set(word) - LETTERS) > 1 for word in re.findall(r"[\w=]+", line))
-    if len(cells) == len(last_row):
-        return words and "." not in cells
-    return len(strange) > cells.count(".") if words else len(strange) == len(cells)
+    text = "".join(cells)
+    strange = [character for character in text if character not in LETTERS]
+    words = len(set(re.findall(r"[\w=]", text)) - LETTERS) > 1
+    if len(text) == len("".join(last_row)):
+        return words and "." not in text
+    return len(strange) > text.count(".") if words else len(strange) == len(text)
 
 
 def _reaches_goal(grid: np.ndarray) -> bool:

@@ -77,11 +77,12 @@ class MDP:
         if stuck.any():
             raise ValueError(f"{self.labels.place(first(stuck))} has no available action: give it one, or end there")
 
-        if np.ndim(start) == 0:
-            start = np.arange(S) == whole("start", np.asarray(start).item(), most=S - 1)
-        if np.shape(start) != (S,):
-            raise ValueError(f"start must be a state, or {S} probabilities; got shape {np.shape(start)}")
-        self.start = distributions(floats("start", start), lambda: "start")
+        start = floats("start", start)
+        if not start.ndim:
+            start = np.arange(S) == whole("start", start.item(), most=S - 1)
+        if start.shape != (S,):
+            raise ValueError(f"start must be a state, or {S} probabilities; got shape {start.shape}")
+        self.start = distributions(start, lambda: "start")
 
         self._prize = np.where(terminal, worth, 0)
         self.table = self._tabulate(columns)
@@ -117,8 +118,9 @@ class MDP:
         """Check the outcomes and sort them. A terminal state has one: collect its prize, and stop."""
         A = self.n_actions
         available = self.available.ravel()
+        rows = np.arange(len(available))
         stops = self.terminal.repeat(A)
-        last = np.flatnonzero(available & stops)
+        last = rows[available & stops]
         read = (available & ~stops)[columns[0].astype(int)] & (columns[1] != 0)
         columns = np.c_[columns[:, read], np.broadcast_arrays(last, 1, last // A, 0, ENDS)]
         columns = columns.take(columns[0].argsort(kind="stable"), axis=1)
@@ -127,32 +129,32 @@ class MDP:
         after = after.astype(np.uint32)
         reward = reward + np.where(stops[row], 1, self.gamma) * self._prize[after]
 
-        total = np.bincount(row, probability, len(available))
-        for wrong, rows, values, fault in [
+        total = np.bincount(row, probability, len(rows))
+        for wrong, places, values, fault in [
             (~(probability >= 0), row, probability, "{:g} is not a probability"),
             (~np.isfinite(reward), row, reward, "the reward is {:g}"),
-            (available & (abs(total - 1) > ROUNDING), np.arange(len(total)), total, "probabilities sum to {:g}"),
+            (available & (abs(total - 1) > ROUNDING), rows, total, "probabilities sum to {:g}"),
         ]:
             if wrong.any():
                 i = first(wrong)
-                raise ValueError(f"{self.labels.place(*divmod(rows[i], A))}: {fault.format(values[i])}")
+                raise ValueError(f"{self.labels.place(*divmod(places[i], A))}: {fault.format(values[i])}")
         probability = probability / total[row]
-        self.mean_rewards = np.bincount(row, probability * reward, len(total)).reshape(-1, A)  # 0 where unavailable
-        offsets = row.searchsorted(np.arange(len(total) + 1)).astype(np.uint32)
+        self.mean_rewards = np.bincount(row, probability * reward, len(rows)).reshape(-1, A)  # 0 where unavailable
+        offsets = np.r_[row.searchsorted(rows), len(row)].astype(np.uint32)
         running = np.r_[0, probability.cumsum()]
         starts = np.flatnonzero(self.start).astype(np.uint32)
         return Table(
-            offsets,
-            probability,
-            running[1:] - running[offsets[row]],
-            after,
-            reward,
-            np.maximum(ends, (ENDS * self.terminal + self.failure)[after]).astype(np.uint8),
-            starts,
-            self.start[starts].cumsum(),
-            A,
-            self.gamma,
-            bool(available.all()) and len(row) == len(total),
+            first=offsets,
+            probability=probability,
+            cumulative=running[1:] - running[offsets[row]],
+            after=after,
+            reward=reward,
+            ends=np.maximum(ends, (ENDS * self.terminal + self.failure)[after]).astype(np.uint8),
+            starts=starts,
+            starts_cumulative=self.start[starts].cumsum(),
+            n_actions=A,
+            gamma=self.gamma,
+            certain=np.array_equal(row, rows),
         )
 
     def outcomes(self, state: int, action: int) -> list[tuple[float, int, float, bool]]:
@@ -180,10 +182,16 @@ class MDP:
             np.maximum(t.ends, time == horizon - 1),
         )
         s = np.arange(horizon * S) % S
-        outcomes = Outcomes((len(s), A), np.reshape(columns, (5, -1)), self._prize[s])
-        masks = {name: vars(self)[name][s] for name in ("terminal", "failure", "available")}
-        start = np.pad(self.start, (0, len(s) - S))
-        return MDP(outcomes, None, gamma=self.gamma, start=start, actions=self.actions, **masks)
+        return MDP(
+            Outcomes((len(s), A), np.reshape(columns, (5, -1)), self._prize[s]),
+            None,
+            gamma=self.gamma,
+            start=np.pad(self.start, (0, len(s) - S)),
+            terminal=self.terminal[s],
+            failure=self.failure[s],
+            actions=self.actions,
+            available=self.available[s],
+        )
 
     def __setattr__(self, name: str, value: Any) -> None:
         """Each attribute is set once, and an array cannot be written to: the table would not follow."""

@@ -3,8 +3,8 @@
 import pickle
 import zlib
 from dataclasses import dataclass, replace
+from numbers import Integral
 from pathlib import Path
-from types import EllipsisType
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,7 @@ class Policy:
     ties: np.ndarray | None = None  # (*actions.shape, A): every action that is as good as the one chosen
     memory: tuple[str, ...] = ()  # what each value of the axis "last" stands for
     labels: Labels = None  # type: ignore[assignment]  # by default the problem's
+    grid: np.ndarray | tuple = ()  # the map that a loaded policy was saved for, if any
 
     def __post_init__(self) -> None:
         if self.labels is None:
@@ -51,8 +52,9 @@ class Policy:
         return self.labels.actions.element(self.actions[*index, self.labels.states.number(state)])
 
     def save(self, path: str | Path) -> None:
-        """Write the actions, axes and labels to a small .npz file, for `rl.load`."""
-        write(path, "policy", self.labels, {"axes": self.axes, "memory": self.memory}, actions=self.actions)
+        """Write the actions, axes, labels and any map to a small .npz file, for `rl.load`."""
+        about = {"axes": self.axes, "memory": self.memory}
+        write(path, "policy", self.labels, about, actions=self.actions, grid=getattr(self.problem, "grid", self.grid))
 
     def table(self) -> Any:
         """A DataFrame of what each agent does in each state. Of several trials, steps or controllers, the first."""
@@ -86,11 +88,11 @@ class Policy:
     def __getitem__(self, index: Any) -> Any:
         """Indexing the first axis gives a policy again, such as one trial's. Other indexing gives integers."""
         actions = self.actions[index]
+        one = isinstance(index, Integral) and len(self.axes) > 1
+        several = not isinstance(index, tuple) and actions.ndim == len(self.axes) and self.axes[0] == "trial"
+        if not (one or several):
+            return actions
         axes = self.axes[-actions.ndim :]
-        if isinstance(index, tuple | EllipsisType) or len(axes) != actions.ndim or len(self.axes) == 1:
-            return actions
-        if axes == self.axes and axes[0] != "trial":
-            return actions
         return replace(self, actions=actions, axes=axes, ties=None if self.ties is None else self.ties[index])
 
     def __getstate__(self) -> dict:

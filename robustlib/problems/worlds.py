@@ -44,18 +44,11 @@ def _destinations(grid: np.ndarray, moves: Any) -> np.ndarray:
     return np.where(grid.flat[after] == "#", np.arange(grid.size)[:, None], after)
 
 
-def _slippery(destinations: np.ndarray, slips: np.ndarray) -> Any:
-    """The sparse P in which action a makes move m with probability slips[a, m]."""
-    from scipy.sparse import eye_array, kron
-
-    S = len(destinations)
-    return kron(eye_array(S), slips, "csr") @ eye_array(S, format="csr")[destinations.ravel()]
-
-
-def _world(grid: np.ndarray, moves: Any, P: Any, R: Any, ends: str, fails: str, **settings: Any) -> GridWorld:
-    """The episode starts on S, and stops on the letters in `ends`."""
-    start, terminal, failure = (np.isin(grid.ravel(), list(letters)) for letters in ("S", ends, fails))
-    world = GridWorld(P, R, start=start, terminal=terminal, failure=failure, **settings)
+def _world(grid: np.ndarray, moves: list, P: Any, R: Any, fails: str, **settings: Any) -> GridWorld:
+    """The episode starts on S. It ends at a goal, and in failure on the letter `fails`. Nothing leaves a wall."""
+    cells = grid.ravel()
+    terminal = np.isin(cells, list("G+#"))
+    world = GridWorld(P, R, start=cells == "S", terminal=terminal, failure=cells == fails, **settings)
     world.grid = grid
     world.moves = list(moves)
     return world
@@ -66,22 +59,26 @@ def puddle_world(map: str | Path | None = None, *, gamma: float = 1.0, slip: flo
 
     The action is 2·right + down. With probability `slip` a uniformly drawn move is made instead.
     """
+    from scipy.sparse import eye_array, kron
+
     grid = read_map(PUDDLE_MAP if map is None else map)
     moves = [(0, 0), (1, 0), (0, 1), (1, 1)]
     slips = (1 - fraction("slip", slip)) * np.eye(4) + slip / 4
     check_size(grid.size * (16 if slip else 4))
-    P = _slippery(_destinations(grid, moves), slips)
+    identity = eye_array(grid.size, format="csr")
+    P = kron(identity, slips, "csr") @ identity[_destinations(grid, moves).ravel()]  # slip, then move
     R = P.copy()
     R.data = np.where(grid.flat[P.indices] == "P", -1000, -1)
-    return _world(grid, moves, P, R, "GP#", "P", gamma=gamma, actions=(2, 2))
+    return _world(grid, moves, P, R, "P", gamma=gamma, actions=(2, 2))
 
 
 def four_by_three(step_reward: float = -0.04, gamma: float = 1.0) -> GridWorld:
     """The slides' world. Actions 0 to 3 are up, right, down and left; state 5 is the wall, and 8 the start."""
     grid = np.array([list(row) for row in ["...+", ".#.-", "S..."]])
     R = floats("step_reward", [{"+": 1, "-": -1, "#": 0}.get(letter, step_reward) for letter in grid.flat])
-    slips = np.array([np.roll([0.8, 0.1, 0, 0.1], a) for a in range(4)])
-    return _world(grid, COMPASS, _slippery(_destinations(grid, COMPASS), slips), R, "+-#", "-", gamma=gamma)
+    slips = [np.roll([0.8, 0.1, 0, 0.1], a) for a in range(4)]
+    P = slips @ np.eye(12)[_destinations(grid, COMPASS)]
+    return _world(grid, COMPASS, P, R, "-", gamma=gamma)
 
 
 def cliff_walk(gamma: float = 1.0) -> GridWorld:
@@ -90,4 +87,4 @@ def cliff_walk(gamma: float = 1.0) -> GridWorld:
     after = _destinations(grid, COMPASS)
     falls = grid.flat[after] == "P"
     P = np.eye(48)[np.where(falls, 36, after)]
-    return _world(grid, COMPASS, P, np.where(falls, -100, -1), "G", "", gamma=gamma)
+    return _world(grid, COMPASS, P, np.where(falls, -100, -1), fails="", gamma=gamma)

@@ -77,7 +77,7 @@ def test_agents_split_the_joint_action_as_unravel_index_does():
     [
         (lambda: Control([TEAM, Controller(0)], [0.9, 0.2]), "sum to 1.1"),
         (lambda: Control([TEAM, Controller(0)], [[1, 0], [0.5, 0.6]]), r"transition\[1\].*sum to 1.1"),
-        (lambda: Control([TEAM, Controller(0)], [1.5, -0.5]), "entry 1 is -0.5"),
+        (lambda: Control([TEAM, Controller(0)], [1.5, -0.5]), "the least is -0.5"),
         (lambda: Control([TEAM, Controller(0)], [1]), "2 probabilities"),
         (lambda: Control([TEAM, Controller(0)], lambda state: [1, state == 7]), "'state': 7.*sum to 2"),
         (lambda: Control([TEAM, Controller(0)], lambda s: [1, 0]), "takes 's'"),

@@ -20,6 +20,7 @@ TITLES = [
     "S = start",
     "Map\n" + "=" * 12,
     "7",
+    "A,B,C,D",
 ]
 seeded = settings(derandomize=True, deadline=None, max_examples=200)
 

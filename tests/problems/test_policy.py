@@ -138,6 +138,26 @@ def test_a_policy_for_another_problem_is_refused(tmp_path):
             rl.evaluate(other, loaded)
 
 
+def test_a_saved_policy_keeps_to_its_map(tmp_path):
+    policy = rl.solve(rl.puddle_world("S.\n.G")).policy
+    loaded = reloaded(reloaded(policy, tmp_path), tmp_path)
+    for other in map(rl.puddle_world, ["SP\n.G", "S..G"]):
+        with pytest.raises(ValueError, match="saved for another map"):
+            rl.evaluate(other, loaded)
+        assert rl.evaluate(other, dataclasses.replace(loaded, grid=())).value == rl.evaluate(other, policy).value
+    slippery = rl.puddle_world("S.\n.G", slip=0.5, gamma=0.9)
+    assert rl.evaluate(slippery, loaded).value == rl.evaluate(slippery, policy).value < -1
+
+
+def test_indexing_gives_a_policy_only_where_whole_policies_are_left():
+    actions = np.arange(24).reshape(2, 3, 4)
+    policy = rl.Policy(actions, ("trial", "time", "state"))
+    for index, axes in [(np.int64(1), policy.axes[1:]), (slice(1), policy.axes), ([1, 0], policy.axes)]:
+        assert policy[index].axes == axes and (policy[index] == actions[index]).all()
+    for found in policy[0, 1], policy[:, :2], policy[None], policy[actions > 5], policy[0][:2], policy[0][0][3]:
+        assert not isinstance(found, rl.Policy)
+
+
 def test_a_pickle_leaves_out_the_problem():
     policy = rl.solve(ring([0, 1], {"a": ["x", "y"], "b": [None, 0], **{n: [0, 1, 2] for n in range(6)}})).policy
     content = pickle.dumps(policy)
