@@ -84,16 +84,17 @@ def leads(table: pd.DataFrame, baselines: list[Any], by: str = "p") -> pd.DataFr
     """
     names = [getattr(each, "name", each) for each in baselines]
     keys = [by, *varying(table, ["algorithm", by], SETTINGS[:-1])]
+    table = pd.concat(part.assign(label=label) for label, part in told_apart(table, "algorithm", keys))
     rows = {}
     for at, group in table.set_index("trial").groupby(keys if keys[1:] else by, dropna=False):
-        is_rival = group.algorithm.isin(names)
-        rivals = dict(told_apart(group[is_rival], "algorithm", keys))
+        values = dict(list(group.groupby("label", sort=False).value))
+        rivals = {name: values.pop(name) for name in group.label[group.algorithm.isin(names)].unique()}
         if not rivals:
             raise ValueError(f"there is none of {names} at {at}")
-        best = max(rivals, key=lambda name: rivals[name].value.mean())
+        best = max(rivals, key=lambda name: rivals[name].mean())
         row = rows[at] = {("best baseline", ""): best}
-        for name, ours in told_apart(group[~is_rival], "algorithm", keys):
-            row[name, "lead"], row[name, "verdict"] = _lead(ours.value, rivals[best].value)
+        for name, ours in values.items():
+            row[name, "lead"], row[name, "verdict"] = _lead(ours, rivals[best])
     return pd.DataFrame(rows).T.rename_axis(keys)
 
 
