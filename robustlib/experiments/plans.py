@@ -48,8 +48,6 @@ def plan(combinations: Iterable, learning: dict, under: Any, optimum: bool, stor
     ) -> tuple:
         school, problem = problem if isinstance(problem, tuple) else (problem, problem)
         real = threat if attacked else under
-        if any(each and each.timed for each in (algorithm.control, real)):
-            raise ValueError("a sweep can test under a threat that depends on time, but not train for one")
         assumed, memory = bound(school, algorithm.control)
         run = digest(identity(algorithm), assumed, bound(school, real), own, common)
         exam = digest(bound(problem, threat, horizon, memory), horizon)

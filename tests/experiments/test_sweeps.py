@@ -132,7 +132,7 @@ TIMED = rl.Control([rl.TEAM, rl.Controller(0)], lambda time: [1, 0] if time else
         ({"algorithms": [rl.QKappa, rl.QKappa(0.2)]}, r"'Q\(κ\)' would have the same labels"),
         ({"algorithms": rl.QKappa, "threats": rl.budget(1)}, r"PerThreat\(rl.QKappa\)"),
         ({"threats": [0.1, "flip"]}, "expected a control model"),
-        ({"threats": TIMED, "horizon": 5, "attacked": True}, "depends on time"),
+        ({"threats": TIMED, "horizon": 5, "attacked": True}, "depends on the time step"),
         ({"attacked": "no"}, "attacked must be"),
         ({"trials": 10**9}, "this sweep needs"),
         ({"checkpoints": range(10**8), "episodes": 10**8}, "100,000,001 checkpoints"),
