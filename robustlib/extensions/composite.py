@@ -17,9 +17,9 @@ def compose(
     """Fill `executed` with the part of π̃ that is due to the controllers from `first` on.
 
     A worst-case attacker that is `blind` must choose before the team's draw, as in equation 6.
+    Action x is executed by the moves `executed[x::A]`: one for each controller that may go on record.
     """
-    for move in range(len(executed)):
-        executed[move] = 0
+    executed[:] = 0
     for k in range(first, len(control.choices)):
         commits = blind and control.worst[k]
         choice = 0
@@ -36,9 +36,10 @@ def compose(
 
 
 @inline
-def chance_of(executed: np.ndarray, x: int, A: int) -> float:
-    """The chance of executing action x, whoever goes on record."""
+def mean(chances: np.ndarray, values: np.ndarray) -> float:
+    """Σ chance · value. A value whose chance is 0 may be NaN."""
     total = 0.0
-    for move in range(x, len(executed), A):
-        total += executed[move]
+    for i, chance in enumerate(chances):
+        if chance > 0:
+            total += chance * values[i]
     return total

@@ -6,13 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._jit import inline, kernel
-from ..binding import bind
-from ..method.control import Model
-from ..method.threats import Attack, attack
-from ..problems.axes import Sizes
+from ..binding import Binding, Model
+from ..method.threats import attack
+from ..problems.labels import Labels, numbered
 from ..sampling import STRIDE
 from ..training.algorithms import OneStep
-from ..training.trial import Job, Step, Trial, act, blank, one_of, review, update
+from ..training.trial import Job, Step, Trial, act, knowing, one_of, update
 from .wrappers import Wrapper
 
 
@@ -31,7 +30,7 @@ def join(agents: Agents, q: np.ndarray, first: int, stop: int) -> None:
     n, A = agents.parts.shape
     for s in range(first, stop):
         for a in range(A):
-            q[s, a] *= 0
+            q[s, a] *= 0  # an unavailable action stays NaN
             for i in range(n):
                 q[s, a] += agents.trial.q[i * len(q) + s, agents.parts[i, a]] / n
 
@@ -40,11 +39,11 @@ def join(agents: Agents, q: np.ndarray, first: int, stop: int) -> None:
 def begin(job: Job, joint: Trial, agents: Agents, step: Step) -> Any:
     """Each agent chooses its own part of the next action."""
     action = 0
-    for i in range(len(agents.sizes)):
+    for i, size in enumerate(agents.sizes):
         s = np.uint32(i * len(joint.q) + step.after)
-        action = action * agents.sizes[i] + act(job, agents.trial, s, 0, step.epsilon, step.key + STRIDE + np.uint64(i))
+        action = action * size + act(job, agents.trial, s, 0, step.epsilon, step.key + STRIDE + np.uint64(i))
     if math.isnan(joint.q[step.after, action]) and not step.ended:
-        joint.broken[0] = step.after + 1
+        joint.broken[0] = 1
         return joint.greedy[step.after, 0]
     return np.uint32(action)
 
@@ -77,34 +76,34 @@ class Decentralised(Wrapper):
         if not isinstance(algorithm, OneStep) or algorithm.sampled:
             raise ValueError(f"Decentralised takes Q-learning, Expected SARSA or a κ form of them, not {algorithm!r}")
         c = algorithm.control
-        if c is not None and (not isinstance(c, Attack) or c.persistence or c.picks_victim or np.ndim(c.plays)):
+        if c is not None and (not isinstance(c, attack) or c.persistence or c.picks_victim or np.ndim(c.plays)):
             raise ValueError("Decentralised needs each agent's own risk: attack(p), with at most `weights` and `plays`")
         super().__init__(algorithm, "Decentralised")
 
-    def job(self, sizes: Sizes, *more: Any, **settings: Any) -> Job:
-        [nobody] = bind(None, sizes)  # the joint policy is made of each agent's own best, whatever their equation
-        return super().job(sizes, *more, **settings)._replace(model=nobody, masked=True)
+    def job(self, labels: Labels, *more: Any, **settings: Any) -> Job:
+        nobody = Binding(None, labels).model  # the joint policy is made of each agent's own best
+        return super().job(labels, *more, **settings)._replace(model=nobody, masked=True)
 
-    def tables(self, job: Job, sizes: Sizes, q: np.ndarray) -> Agents:
-        n, most, S = len(sizes.actions), max(sizes.actions), len(q)
+    def tables(self, job: Job, labels: Labels, q: np.ndarray) -> Agents:
+        sizes = labels.actions.shape
+        n, most, S = len(sizes), max(sizes), len(q)
+        parts = np.indices(sizes, np.uint32).reshape(n, -1)
         own = np.full((n, S, most), np.nan)
-        for i, size in enumerate(sizes.actions):
-            each = np.moveaxis(np.nan_to_num(q).reshape(S, *sizes.actions), i + 1, 1)
-            own[i, :, :size] = each.reshape(S, size, -1).mean(axis=2)
+        for i, size in enumerate(sizes):
+            for a in range(size):
+                own[i, :, a] = np.nan_to_num(q[:, parts[i] == a]).mean(axis=1)
         risk = None
-        if isinstance(self.control, Attack):  # controller i + 1 seizes agent i
-            seized = np.resize(bind(self.control, sizes)[0].chance[:, 0, 0, 1:], (S, n))
+        if isinstance(self.control, attack):  # controller i + 1 seizes agent i
+            seized = np.resize(Binding(self.control, labels).model.chance[..., 1:], (S, n))
             risk = attack(seized.T.ravel(), plays=self.control.plays)
-        [model] = bind(risk, Sizes(n * S, (most,)))
-        job = job._replace(model=model)
-        trials = blank(job, own.reshape(1, -1, most))
-        review(job, trials, job.epsilon.start, np.zeros(1, np.uint64))
-        parts = np.indices(sizes.actions, np.uint32).reshape(n, -1)
-        return Agents(model, one_of(trials, 0), parts, np.array(sizes.actions, np.int64))
+        model = Binding(risk, numbered(n * S, most)).model
+        trials = knowing(job._replace(model=model), own.reshape(1, -1, most), job.epsilon.start)
+        return Agents(model, one_of(trials, 0), parts, np.array(sizes))
 
     def extras(self, trials: Trial, own: Agents) -> dict[str, np.ndarray]:
-        if np.isnan(trials.q).any(axis=2)[trials.visits.any(axis=2)].any() or trials.broken.any():
+        [q] = trials.q
+        if trials.broken.any() or np.isnan(q[trials.visits[0].any(axis=1)]).any():
             raise ValueError("agents that choose separately could make an unavailable joint action")
         trials.broken[:] = own.trial.broken
-        join(own, trials.q[0], 0, trials.q.shape[1])
-        return {"q_agents": np.fmax(own.trial.q, -np.inf).reshape(len(own.sizes), trials.q.shape[1], -1)}
+        join(own, q, 0, len(q))
+        return {"q_agents": np.fmax(own.trial.q, -np.inf).reshape(len(own.sizes), len(q), -1)}

@@ -11,15 +11,13 @@ import numpy as np
 
 from .._jit import inline
 from ..checks import fits, fraction, whole
-from ..problems.axes import Sizes
+from ..problems.labels import Labels
 from ..sampling import uniform
-from ..training.trial import LEARNER, Job, Step, Trial, act_next, future, recalled, refresh, writes_scores
-from .wrappers import Wrapper
+from ..training.trial import LEARNER, Job, Step, Trial, act_next, future, policy_at, recalled, refresh
+from .wrappers import Wrapper, record
 
-# An outcome's `after` is −1 if it ends the episode.
-OUTCOME = np.dtype((np.record, [("reward", float), ("count", int), ("next", int), ("after", int)]))
-COUNTS = ("outcomes", "states", "turn", "episodes", "steps")
-TALLY = np.dtype((np.record, [("squares", float), *((name, int) for name in COUNTS)]))
+OUTCOME = record(reward=float, count=int, next=int, after=int)  # `after` is −1 if it ends the episode
+TALLY = record(squares=float, outcomes=int, states=int, turn=int, episodes=int, steps=int)
 
 
 class Memory(NamedTuple):
@@ -38,25 +36,25 @@ class Memory(NamedTuple):
 
 
 @inline
-def remember(memory: Memory, step: Step) -> None:
+def remember(memory: Memory, s: int, a: int, reward: float, after: int) -> None:
     """Count one transition."""
-    tally = memory.tally[0]
-    outcomes, lists = memory.outcomes, memory.first[step.state]
-    after = -1 if step.ended else int(step.after)
-    i = lists[step.action]
+    first, outcomes = memory.first[s], memory.outcomes
+    i = first[a]
     while i and outcomes[i].after != after:
         i = outcomes[i].next
     if not i:
-        if not lists.any():
-            memory.states[tally.states] = step.state
+        tally = memory.tally[0]
+        if not first.any():
+            memory.states[tally.states] = s
             tally.states += 1
-        i = tally.outcomes = tally.outcomes + 1
+        tally.outcomes += 1
+        i = tally.outcomes
         outcomes[i].after = after
-        outcomes[i].next = lists[step.action]
-        lists[step.action] = i
+        outcomes[i].next = first[a]
+        first[a] = i
     seen = outcomes[i]
     seen.count += 1
-    seen.reward += (step.reward - seen.reward) / seen.count
+    seen.reward += (reward - seen.reward) / seen.count
 
 
 @inline
@@ -85,15 +83,16 @@ def expected(job: Job, trial: Trial, memory: Memory, s: int, last: int, a: int) 
 def plan(job: Job, trial: Trial, memory: Memory, step: Step, s: int) -> None:
     """Set Q(s, ·, ·) from the model, and back up the state if that changed it."""
     _, M, A = trial.score.shape
+    q = trial.q[s]
     moved = job.drifts or trial.tied[s]
     most = 0.0
     for a in range(A):
         for last in range(M if memory.first[s, a] else 0):
             new = expected(job, trial, memory, s, last, a)
-            move = s, last * A + a
-            moved |= new != trial.q[move]
-            trial.q[move] = new
-        if not math.isnan(trial.q[s, a]):
+            move = last * A + a
+            moved |= new != q[move]
+            q[move] = new
+        if not math.isnan(q[a]):
             most = max(most, memory.novelty[s, a])
     memory.reach[s] = most
     if moved:
@@ -105,10 +104,10 @@ def choose(job: Job, trial: Trial, memory: Memory, step: Step) -> Any:
     """Head for the least-tried action if a search is on. Otherwise take the best, with the benefit of the doubt."""
     if not memory.explore:
         return act_next(job, trial, step)
-    _, M, A = trial.score.shape
     tally = memory.tally[0]
     s, last = step.after, recalled(trial, step.controller)
-    score = trial.score[s, last] if writes_scores(job, M) else trial.q[s]
+    score = policy_at(job, trial, s, last, 0.0).score
+    A = len(score)
     tally.episodes += step.time < 0
     searching = memory.reach[s] > 0.001 or not tally.episodes & (tally.episodes - 1)
     noise = 100 * math.sqrt(tally.squares / (1 + tally.steps))
@@ -129,7 +128,7 @@ def choose(job: Job, trial: Trial, memory: Memory, step: Step) -> Any:
 def observe(job: Job, trial: Trial, memory: Memory, step: Step) -> Any:
     tally = memory.tally[0]
     s, a = int(step.state), step.action
-    remember(memory, step)
+    remember(memory, s, a, step.reward, -1 if step.ended else int(step.after))
     trial.visits[s, a] += 1
     memory.doubt[s, a] = 1 / math.sqrt(1 + trial.visits[s, a])
     tally.steps += 1
@@ -166,15 +165,23 @@ class Dyna(Wrapper):
         planning = whole("planning", planning, most=100_000)
         super().__init__(algorithm, "Dyna", planning=planning, explore=fraction("explore", explore))
 
-    def tables(self, job: Job, sizes: Sizes, q: np.ndarray) -> Memory:
-        S, A = len(q), sizes.n_actions
-        doubt, novelty = np.ones((2, S, A))
-        model = np.zeros((S, A), int), np.zeros(64, OUTCOME), np.zeros(S, int)
-        return Memory(*model, doubt, novelty, np.zeros((S, A)), np.ones(S), np.zeros(1, TALLY), **self.options)
+    def tables(self, job: Job, labels: Labels, q: np.ndarray) -> Memory:
+        shape = len(q), labels.actions.size
+        return Memory(
+            first=np.zeros(shape, int),
+            outcomes=np.zeros(64, OUTCOME),
+            states=np.zeros(len(q), int),
+            doubt=np.ones(shape),
+            novelty=np.ones(shape),
+            spread=np.zeros(shape),
+            reach=np.ones(len(q)),
+            tally=np.zeros(1, TALLY),
+            **self.options,
+        )
 
     def pace(self, memory: Memory, steps: int) -> tuple[Memory, int]:
         used = memory.tally["outcomes"][0] + 1
         if 2 * used > len(memory.outcomes):
             fits("Dyna's model", 200, outcomes=used)
-            memory = memory._replace(outcomes=np.r_[memory.outcomes, np.zeros(2 * used, OUTCOME)].view(OUTCOME))
+            memory = memory._replace(outcomes=np.pad(memory.outcomes, (0, 2 * used)))
         return memory, min(len(memory.outcomes) - used, 1 + steps // (1 + memory.planning))

@@ -18,15 +18,15 @@ from .._jit import inline
 from ..checks import fits, fraction, whole
 from ..method.policies import probability
 from ..method.values import EXPECTED_KAPPA
-from ..problems.axes import Sizes
+from ..problems.labels import Labels
 from ..sampling import situation
 from ..training.schedules import rate
 from ..training.trial import Job, Step, Trial, future, policy_at, recalled, refresh, show_q, update
-from .composite import chance_of, compose
-from .wrappers import Wrapper
+from .composite import compose
+from .wrappers import Wrapper, record
 
 FAINT = 1e-4  # a trace that is weaker than this is dropped
-PAST = np.dtype((np.record, [("state", np.uint32), ("action", np.uint32), ("time", np.int64), ("alpha", float)]))
+PAST = record(state=np.uint32, action=np.uint32, time=int, alpha=float)
 
 
 class Traces(NamedTuple):
@@ -36,10 +36,9 @@ class Traces(NamedTuple):
     weights: np.ndarray  # (len(past), M, M): how much of δ(σ′) reaches that step's Q(σ)
     used: np.ndarray  # (1,) how many are in use
     stale: np.ndarray  # (S,): a trace has moved this state's Q, and its backup waits until it is needed
-    c: np.ndarray  # (M, M), and the next three, are room to work in
+    c: np.ndarray  # (M, M), and the next two, are room to work in
     delta: np.ndarray  # (M,)
-    executed: np.ndarray  # (M·A,)
-    real: np.ndarray  # like `executed`, for the real attackers' model
+    executed: np.ndarray  # an entry for each move, of the assumed attackers or the real ones
     n: int  # c = sigma·min(cap, π̃/b) + tree·π̃, for at most n steps
     sigma: float
     cap: float
@@ -56,39 +55,39 @@ def catch_up(job: Job, trial: Trial, traces: Traces, step: Step) -> None:
 @inline
 def coefficients(job: Job, trial: Trial, traces: Traces, step: Step) -> None:
     """Fill `traces.c` with γc for the action of this step."""
-    s = step.state
-    x: Any = np.int64(step.action)
+    s, x = step.state, step.action
     _, M, A = trial.score.shape
+    executed = traces.executed
     acting = policy_at(job, trial, s, recalled(trial, step.last), step.epsilon)
     behaviour = probability(acting, x)
     if job.credits_executed and not job.under.alone:  # real attacks are then a part of the behaviour
         show_q(trial, s)
-        compose(trial.seen, situation(job.under, s, step.last), acting, 0, False, traces.real)
-        behaviour = chance_of(traces.real, x, A)
+        compose(trial.seen, situation(job.under, s, step.last), acting, 0, False, executed)
+        behaviour = executed[x::A].sum()
     mixes = job.target == EXPECTED_KAPPA
     for last in range(M):
         policy = policy_at(job, trial, s, last, step.epsilon * mixes)
-        compose(trial.q[s], situation(job.model, s, last), policy, 0, mixes, traces.executed)
-        target = chance_of(traces.executed, x, A)
+        compose(trial.q[s], situation(job.model, s, last), policy, 0, mixes, executed)
+        target = executed[x::A].sum()
         c = traces.sigma * min(traces.cap, target / behaviour) + traces.tree * target
         for then in range(M):
-            part = traces.executed[then * A + x]
-            traces.c[last, then] = job.gamma * c * (part / target) if part > 0 else 0.0
+            part = executed[then * A + x]
+            traces.c[last, then] = job.gamma * c * (part / target) if part else 0
 
 
 @inline
 def fade(traces: Traces, source: int, i: int, M: int) -> float:
     """Move a trace to place i, multiplied by c. Gives its largest row sum."""
-    row = traces.executed
+    weights, row = traces.weights, traces.executed
     strongest = 0.0
     for last in range(M):
         total = 0.0
         for then in range(M):
             row[then] = 0
             for between in range(M):
-                row[then] += traces.weights[source, last, between] * traces.c[between, then]
+                row[then] += weights[source, last, between] * traces.c[between, then]
         for then in range(M):
-            traces.weights[i, last, then] = row[then]
+            weights[i, last, then] = row[then]
             total += row[then]
         strongest = max(strongest, total)
     traces.past[i] = traces.past[source]
@@ -120,11 +119,10 @@ def observe(job: Job, trial: Trial, traces: Traces, step: Step) -> Any:
         if strength < FAINT or step.time - past.time >= traces.n or (past.state == s and past.action == x):
             continue
         size = past.alpha if past.alpha * strength <= 1 else 1 / strength  # ratios multiply up, but may not overshoot
+        q = trial.q[past.state]
         for last in range(M):
             for then in range(M):
-                trial.q[past.state, last * A + past.action] += (
-                    size * traces.weights[kept, last, then] * traces.delta[then]
-                )
+                q[last * A + past.action] += size * traces.weights[kept, last, then] * traces.delta[then]
         traces.stale[past.state] = True
         kept += 1
 
@@ -142,16 +140,22 @@ class _MultiStep(Wrapper):
     hooks = (begin, observe)
     rule: tuple[int, float, float, float]  # the last four fields of Traces
 
-    def tables(self, job: Job, sizes: Sizes, q: np.ndarray) -> Traces:
+    def tables(self, job: Job, labels: Labels, q: np.ndarray) -> Traces:
         if job.rule:
             raise TypeError(f"traces need a target policy, and {self.algorithm} gives only a value: try rl.Dyna")
         M = job.model.chance.shape[1]
         n = min(self.rule[0], job.max_steps, q.size // M + 1)
         fits("the traces", 8, steps=n, controller_pairs=M**2 + 3)
-        real = job.under.chance.shape[1] * sizes.n_actions
-        room = map(np.zeros, [(M, M), M, q.shape[1], real])
-        lists = np.zeros(n, PAST), np.zeros((n, M, M)), np.zeros(1, np.int64), np.zeros(len(q), bool)
-        return Traces._make([*lists, *room, *self.rule])
+        return Traces(
+            np.zeros(n, PAST),
+            np.zeros((n, M, M)),
+            np.zeros(1, int),
+            np.zeros(len(q), bool),
+            np.zeros((M, M)),
+            np.zeros(M),
+            np.zeros(max(M, job.under.chance.shape[1]) * labels.actions.size),
+            *self.rule,
+        )
 
 
 class Retrace(_MultiStep):

@@ -1,23 +1,22 @@
 """Equations 2 and 3: the team's table Q^π and the attacker's Q^μ, from one stream of experience (chapter 04)."""
 
-import math
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._jit import inline
-from ..binding import bind
+from ..binding import Binding
 from ..checks import fits, floats
 from ..method.control import Control
 from ..method.policies import probability
 from ..method.values import updated
-from ..problems.axes import Sizes
+from ..problems.labels import Labels
 from ..sampling import situation
 from ..training.algorithms import Robust, begin
 from ..training.schedules import rate
 from ..training.trial import Job, Step, Trial, policy_at, update
-from .composite import chance_of, compose
+from .composite import compose, mean
 
 
 class Rival(NamedTuple):
@@ -30,58 +29,45 @@ class Rival(NamedTuple):
 
 
 @inline
-def mean(chances: np.ndarray, q: np.ndarray) -> float:
-    total = 0.0
-    for move in range(len(q)):
-        if chances[move] > 0:
-            total += chances[move] * q[move]
-    return total
-
-
-@inline
-def ratio(job: Job, trial: Trial, rival: Rival, step: Step) -> float:
-    """Equation 3's c = min(1, μ(x | s) / π(x | s)), where μ is what the attackers execute."""
-    s = step.state
-    x: Any = np.int64(step.action)
-    _, M, A = trial.score.shape
-    policy = policy_at(job, trial, s, 0, step.epsilon)
-    executed = seized = 0.0
-    for last in range(M):
-        compose(rival.harm[s], situation(job.model, s, last), policy, 1, False, rival.executed)
-        executed += chance_of(rival.executed, x, A)
-        seized += chance_of(rival.executed, 0, 1)
-    return 1.0 if executed >= seized * probability(policy, x) else executed / (seized * probability(policy, x))
-
-
-@inline
 def observe(job: Job, trial: Trial, rival: Rival, step: Step) -> Any:
     s, x = step.state, step.action
     _, M, A = trial.score.shape
+    q, harm = trial.q[s], rival.harm[s]
+    executed = rival.executed
     alpha = rate(job.alpha, trial.visits[s, x])
     if rival.reward.size:
         states, actions, afters = rival.reward.shape
         prize = rival.reward[s % states, x % actions, step.after % afters]  # with a horizon, state t·S + s is s
-    else:
+    else:  # equation 3: scale α by min(1, μ(x | s) / π(x | s)), where μ is what the attackers execute
         prize = step.reward
-        alpha *= ratio(job, trial, rival, step)
+        policy = policy_at(job, trial, s, 0, step.epsilon)
+        mu = seized = 0.0
+        for last in range(M):
+            compose(harm, situation(job.model, s, last), policy, 1, False, executed)
+            mu += executed[x::A].sum()
+            seized += executed.sum()
+        pi = seized * probability(policy, x)  # on the scale of `mu`
+        if mu < pi:
+            alpha *= mu / pi
     for last in range(M):
-        v = 0.0 if step.ended else rival.v[step.after, last]
-        rival.harm[s, last * A + x] = updated(rival.harm[s, last * A + x], alpha, -prize, job.gamma, v)
+        move = last * A + x
+        harm[move] = updated(harm[move], alpha, -prize, job.gamma, 0.0 if step.ended else rival.v[step.after, last])
     update(job, trial, step, x)
 
-    for move in range(M * A):  # a live environment may have shown a mask
-        if math.isnan(trial.q[s, move]):
-            rival.harm[s, move] = math.nan
+    for move in range(M * A):
+        harm[move] += 0 * q[move]  # NaN where a live environment has shown a mask
     for last in range(M):  # V for both tables, under the same composite policy
         control = situation(job.model, s, last)
         policy = policy_at(job, trial, s, last, 0.0)
-        compose(rival.harm[s], control, policy, 0, False, rival.executed)
-        trial.v[s, last] = mean(rival.executed, trial.q[s])
-        rival.v[s, last] = mean(rival.executed, rival.harm[s])
+        compose(harm, control, policy, 0, False, executed)
+        ours = mean(executed, q)
+        theirs = mean(executed, harm)
         if not rival.reward.size:  # equation 2: the attackers' terms come from Q^μ, and both tables share this V
-            compose(rival.harm[s], control, policy, 1, False, rival.executed)
-            trial.v[s, last] -= mean(rival.executed, trial.q[s]) + mean(rival.executed, rival.harm[s])
-            rival.v[s, last] = -trial.v[s, last]
+            compose(harm, control, policy, 1, False, executed)
+            ours -= mean(executed, q) + mean(executed, harm)
+            theirs = -ours
+        trial.v[s, last] = ours
+        rival.v[s, last] = theirs
     return x
 
 
@@ -106,8 +92,8 @@ class TwoTables(Robust):
             raise ValueError("the attacker's reward must be finite numbers, shaped (S, A) or (S, A, S)")
         self.reward = np.atleast_3d(self.reward)
 
-    def tables(self, job: Job, sizes: Sizes, q: np.ndarray) -> Rival:
-        S, A = sizes.n_states, sizes.n_actions
+    def tables(self, job: Job, labels: Labels, q: np.ndarray) -> Rival:
+        S, A = labels.states.size, labels.actions.size
         if not self.reward.size and job.model.worst.any():
             raise ValueError("without a reward of its own, the attacker needs a given policy, such as plays='flip'")
         if any(n not in (0, 1, full) for n, full in zip(self.reward.shape, (S, A, S))):
@@ -123,15 +109,13 @@ class TwoTables(Robust):
         """The control model with the learned μ as a given policy, to hand to `evaluate`."""
         if "time" in run.greedy.axes:
             raise ValueError("this μ depends on time: learn on problem.unroll(horizon) to evaluate it")
-        q_mu, labels = run.extras["q_mu"][trial], run.greedy.labels
-        sizes = Sizes(len(q_mu), labels.actions.shape, labels)
-        control: Any = self.control
-        [model] = bind(control, sizes)
+        q_mu = run.extras["q_mu"][trial]
+        bound = Binding(self.control, run.greedy.labels)
+        model = bound.model
         fits("the attacker's policy", 24, states=len(q_mu), moves=model.moves.size)
-        control = control.expand(sizes)
-        given = list(control.controllers)
+        given = list(bound.control.controllers)
         for k in np.flatnonzero(model.worst):
             values = q_mu.reshape(len(q_mu), -1)[:, model.moves[k, :, : model.choices[k]]]
             best = values == values.max(axis=2, keepdims=True)
             given[k] = replace(given[k], plays=best / best.sum(axis=2, keepdims=True))
-        return Control(given, control.transition)
+        return Control(given, bound.control.transition)

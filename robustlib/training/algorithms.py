@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from .._jit import inline
-from ..binding import bind_unrolled
+from ..binding import Binding
 from ..checks import fraction
 from ..method.control import Threat
 from ..method.threats import attack
 from ..method.values import EXPECTED_KAPPA, KAPPA, KAPPA_STAR, MAX
-from ..problems.axes import Sizes
+from ..problems.labels import Labels
 from .trial import Job, Step, Trial, act_next, update
 
 
@@ -39,16 +39,16 @@ class Algorithm:
     hooks: tuple = (begin, observe)
     weight = 24  # bytes that a trial keeps for each entry of Q
 
-    def job(self, sizes: Sizes, horizon: int | None = None, under: Threat | None = None, **settings: Any) -> Job:
+    def job(self, labels: Labels, horizon: int | None = None, under: Threat | None = None, **settings: Any) -> Job:
         """What the trials of a run have in common. Here an algorithm may refuse the job, or amend it."""
-        model = bind_unrolled(self.control, sizes, horizon)
-        real = bind_unrolled(under, sizes, horizon)
+        model = Binding(self.control, labels, horizon).model
+        real = Binding(under, labels, horizon).model
         if len({1, model.chance.shape[1], real.chance.shape[1]}) > 2:
             raise ValueError("the algorithm's control model and `under` both have memory, so need the same controllers")
         target = MAX if model.alone and self.target != EXPECTED_KAPPA else self.target  # κ = 0 is exactly Q-learning
         return Job(model, real, target, self.sampled, self.chooses, self.control is not None, **settings)
 
-    def tables(self, job: Job, sizes: Sizes, q: np.ndarray) -> Any:
+    def tables(self, job: Job, labels: Labels, q: np.ndarray) -> Any:
         """The `own` of one trial, whose Q starts as `q` (S, M·A)."""
         return ()
 
@@ -60,10 +60,10 @@ class Algorithm:
         """One trial's further results, which reach the user in `Run.extras`."""
         return {}
 
-    def audit(self, job: Job, sizes: Sizes, trials: Trial) -> None:
+    def audit(self, job: Job, labels: Labels, trials: Trial) -> None:
         """Raise an error if Q cannot be trusted."""
         if trials.broken.any():
-            state = (trials.broken.max() - 1) % sizes.n_states
+            state = (trials.broken.max() - 1) % labels.states.size
             raise FloatingPointError(f"the value of state {state} is no longer finite: are the rewards too large?")
 
     def __repr__(self) -> str:

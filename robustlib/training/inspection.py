@@ -5,13 +5,12 @@ from typing import Any
 import numpy as np
 
 from ..checks import floats, fraction, whole
-from ..problems.axes import Sizes, arranged
+from ..problems.axes import arranged
+from ..problems.labels import numbered
 from ..problems.mdp import MDP
-from .algorithms import OneStep
+from .algorithms import Algorithm, OneStep
 from .rules import as_algorithm, faithfully
-from .trial import blank, review
-
-_KEYS = np.zeros(1, np.uint64)
+from .trial import knowing, review
 
 
 def state_value(algorithm: Any, q: Any, *, epsilon: float = 0.1) -> float:
@@ -23,15 +22,14 @@ def state_value(algorithm: Any, q: Any, *, epsilon: float = 0.1) -> float:
     if not q.ndim or not np.isfinite(q).any() or (q == np.inf).any():
         raise ValueError(f"q must be one state's Q-values, with at least one finite and none +inf, not {q.tolist()}")
     algorithm = _one_step(algorithm)
-    sizes = Sizes(1, q.shape)
+    labels = numbered(1, q.shape)
 
     def work() -> float:
-        job = algorithm.job(sizes)
+        job = algorithm.job(labels)
         if job.model.chance.shape[1] > 1:
             raise ValueError("this control model has memory, so V needs Q for every controller: use rl.fixed_point")
-        trials = blank(job, np.where(np.isfinite(q), q, np.nan).reshape(1, 1, -1))
-        review(job, trials, fraction("epsilon", epsilon), _KEYS)
-        algorithm.audit(job, sizes, trials)
+        trials = knowing(job, np.where(q > -np.inf, q, np.nan).reshape(1, 1, -1), fraction("epsilon", epsilon))
+        algorithm.audit(job, labels, trials)
         return trials.v.item()
 
     return faithfully(work)
@@ -42,48 +40,49 @@ def fixed_point(problem: MDP, algorithm: Any, *, epsilon: float = 0.1, sweeps: i
 
     Equations 5 and 6 are not contractions. If Q cycles, or still moves after `sweeps` sweeps, this is an error.
     """
+    from scipy.sparse import csr_array
+
     if not isinstance(problem, MDP):
         raise TypeError(f"problem must be an MDP, not {problem!r}")
     algorithm = _one_step(algorithm)
-    return faithfully(lambda: _iterate(problem, algorithm, fraction("epsilon", epsilon), whole("sweeps", sweeps, 1)))
+    epsilon = fraction("epsilon", epsilon)
+    table = problem.table
+    S, A = problem.available.shape
+    onward = csr_array((table.gamma * table.probability * (table.ends == 0), table.after, table.first), (S * A, S))
+    rewards = np.where(problem.available, problem.mean_rewards, np.nan).reshape(-1, 1)
+
+    def work() -> np.ndarray:
+        job = algorithm.job(problem.labels)
+        M = job.model.chance.shape[1]
+        trials = knowing(job, np.tile(0 * rewards.reshape(1, S, A), M), epsilon)
+        q = trials.q.reshape(S, M, A).mT
+        [v] = trials.v
+        keys = np.zeros(1, np.uint64)
+        seen = set()
+        for _ in range(whole("sweeps", sweeps, 1)):
+            target = rewards + onward @ v
+            moves = (abs(target - q.reshape(-1, M)) > 2e-15 * (abs(rewards) + onward @ abs(v))).any()
+            mark = hash(target.tobytes())
+            if trials.broken.any() or not moves or mark in seen:
+                algorithm.audit(job, problem.labels, trials)
+                if moves:
+                    raise RuntimeError(f"iterating {algorithm} never settles on this problem: Q goes round in a cycle")
+                return arranged(np.fmax(trials.q[0], -np.inf), M)
+            seen.add(mark)
+            q[:] = target.reshape(q.shape)
+            review(job, trials, epsilon, keys)
+        raise RuntimeError(
+            f"iterating {algorithm} has not settled after {sweeps:,} sweeps. With gamma = 1, a value may be unbounded; "
+            "if it is only slow, raise `sweeps`."
+        )
+
+    return faithfully(work)
 
 
-def _one_step(given: Any) -> Any:
+def _one_step(given: Any) -> Algorithm:
     algorithm = as_algorithm(given)
     if algorithm.sampled:
         raise ValueError("SARSA's V depends on the action drawn next; its mean is that of rl.ExpectedSarsa()")
     if algorithm.hooks != OneStep.hooks:
         raise ValueError(f"{algorithm} is not a one-step learner with a single table")
     return algorithm
-
-
-def _iterate(problem: Any, algorithm: Any, epsilon: float, sweeps: int) -> np.ndarray:
-    from scipy.sparse import csr_array
-
-    table, job = problem.table, algorithm.job(problem)
-    S, A, M = problem.n_states, problem.n_actions, job.model.chance.shape[1]
-    onward = csr_array((table.gamma * table.probability * (table.ends == 0), table.after, table.first), (S * A, S))
-    mean = csr_array((table.probability, np.arange(len(table.after)), table.first))
-    rewards = np.where(problem.available, problem.mean_rewards, np.nan).reshape(-1, 1)
-    stakes = (mean @ abs(table.reward))[:, None]
-    trials = blank(job, np.tile(0 * rewards.reshape(1, S, A), M))
-    q = trials.q.reshape(S, M, A).swapaxes(1, 2)
-    seen = set()
-    for _ in range(sweeps):
-        review(job, trials, epsilon, _KEYS)
-        target = rewards + onward @ trials.v[0]
-        moved = abs(target - q.reshape(-1, M)) > 2e-15 * (stakes + onward @ abs(trials.v[0]))
-        mark = hash(target.tobytes())
-        if trials.broken.any() or not moved.any() or mark in seen:
-            break
-        seen.add(mark)
-        q[:] = target.reshape(q.shape)
-    else:
-        raise RuntimeError(
-            f"iterating {algorithm} has not settled after {sweeps:,} sweeps. With gamma = 1, a value may be unbounded; "
-            "if it is only slow, raise `sweeps`."
-        )
-    algorithm.audit(job, problem, trials)
-    if moved.any():
-        raise RuntimeError(f"iterating {algorithm} never settles on this problem: Q goes round in a cycle")
-    return arranged(np.fmax(trials.q[0], -np.inf), M)

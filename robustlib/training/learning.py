@@ -98,7 +98,7 @@ def learn(
         settings["home"] = -1
 
     def work() -> Run:
-        job = algorithm.job(sizes, horizon, under, **settings)
+        job = algorithm.job(sizes.labels, horizon, under, **settings)
         history = dict(earlier.history) if earlier else {}
         if earlier:
             state = copy.deepcopy(earlier._progress)

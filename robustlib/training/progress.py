@@ -43,7 +43,7 @@ class Progress:
         now.key[:] = [first_key(seed, i) for i in range(n)]
         trials = blank(job, q[None].repeat(n, axis=0))
         review(job, trials, job.epsilon.start, now.key)
-        own = [algorithm.tables(job, source.sizes, q) for _ in range(n)]
+        own = [algorithm.tables(job, source.sizes.labels, q) for _ in range(n)]
         return cls(size, trials, now, own, source.records(now.key), trials.greedy.copy(), [{}] * n)
 
     def advance(self, i: int, algorithm: Algorithm, job: Job, source: Any, ledger: Any, until: int, long: bool) -> Any:
@@ -72,4 +72,4 @@ class Progress:
             job.epsilon.start,
             ~now.key,
         )
-        algorithm.audit(job, source.sizes, trials)
+        algorithm.audit(job, source.sizes.labels, trials)

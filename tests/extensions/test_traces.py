@@ -8,7 +8,7 @@ import pytest
 
 import robustlib as rl
 from robustlib import checks
-from robustlib.binding import bind
+from robustlib.binding import Binding
 from robustlib.extensions.composite import compose
 from robustlib.method.values import EXPECTED_KAPPA, backup
 from robustlib.sampling import situation
@@ -127,7 +127,7 @@ def test_with_memory_the_trace_follows_who_takes_control():
 def test_the_composite_policy_gives_the_v_of_the_backup(control):
     for seed, kind in product(range(4), [rl.QKappa, rl.ExpectedSarsaKappa, rl.QKappaStar]):
         world, algorithm = masked_world(seed), kind(control)
-        [model] = bind(algorithm.control, world)
+        model = Binding(algorithm.control, world.labels).model
         M = model.chance.shape[1]
         q = np.random.default_rng(seed).integers(3 if seed % 2 else 1000, size=(6, 6 * M))  # with ties, and without
         q, policy = np.where(np.tile(world.available, M), q, np.nan), np.zeros(6 * M)

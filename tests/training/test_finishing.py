@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import robustlib as rl
-from robustlib.binding import bind
-from robustlib.problems.axes import Sizes
+from robustlib.binding import Binding
+from robustlib.problems.labels import numbered
 from robustlib.training.finishing import Experience, finishing
 
 SIX = [rl.QLearning(), rl.Sarsa(), rl.ExpectedSarsa(), rl.QKappa(0.1), rl.ExpectedSarsaKappa(0.1), rl.QKappaStar(0.1)]
@@ -17,7 +17,8 @@ def mended(outcomes, score, gamma=1.0):
     columns = [
         (s * score.shape[1] + a, s if after is None else after, after is None, 1, r) for s, a, after, r in outcomes
     ]
-    seen, [nobody] = Experience(*map(np.array, zip(*columns))), bind(None, Sizes(len(score), score.shape[1:]))
+    seen = Experience(*map(np.array, zip(*columns)))
+    nobody = Binding(None, numbered(*score.shape)).model
     return finishing(seen, nobody, score, score[:, None], np.nanargmax(score, axis=1)[:, None], gamma).ravel().tolist()
 
 

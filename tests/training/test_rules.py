@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import robustlib as rl
-from robustlib.training import rules
+from robustlib.training import translation
 
 WORLD = rl.puddle_world()
 Q = np.array([[-8.0, -6.0], [-100.0, -5.0]])
@@ -77,7 +77,7 @@ def test_under_attack_a_rule_updates_the_executed_action():
 
 def test_numbers_change_without_compiling(capsys, monkeypatch):
     assert rl.state_value(rl.Rule(corner, scale=1.0, row=1), Q) == -100
-    monkeypatch.setattr(rules, "translate", None)
+    monkeypatch.setattr(translation, "_compile", None)
     assert rl.state_value(rl.Rule(corner, row=1, scale=np.float32(0.5)), Q) == -50
     assert rl.state_value(functools.partial(corner, scale=2.0, row=0), Q) == -16
     assert rl.state_value(rl.Rule(functools.partial(corner, scale=2.0, row=0), scale=3.0), Q) == -24
@@ -278,4 +278,16 @@ def test_a_view_that_changes_later_is_not_read_again():
 def test_a_wrong_result_gets_one_sentence_and_no_notice(rule, text, capsys):
     with pytest.raises(TypeError, match=f"^lambda returned {text}"):
         train(rl.Rule(rule))
+    assert capsys.readouterr().err == ""
+
+
+def test_ctrl_c_while_compiling_is_not_taken_for_a_refusal(capsys, monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    rule = rl.Rule(lambda q: q[0, 1] + q[1, 1])
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(translation, "_jit", interrupted)
+        rl.state_value(rule, Q)
+    assert rl.state_value(rule, Q) == -11
     assert capsys.readouterr().err == ""
