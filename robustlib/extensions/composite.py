@@ -33,13 +33,3 @@ def compose(
                 executed[untouched(control, a, k) if math.isnan(q[move]) else move] += share
             elif share > 0:
                 reply(q, control, a, k, share, executed)
-
-
-@inline
-def mean(chances: np.ndarray, values: np.ndarray) -> float:
-    """Σ chance · value. A value whose chance is 0 may be NaN."""
-    total = 0.0
-    for i, chance in enumerate(chances):
-        if chance > 0:
-            total += chance * values[i]
-    return total

@@ -51,9 +51,9 @@ def begin(job: Job, joint: Trial, agents: Agents, step: Step) -> Any:
 @inline
 def observe(job: Job, joint: Trial, agents: Agents, step: Step) -> Any:
     S = len(joint.q)
-    for i in range(len(agents.sizes)):
+    for i, part in enumerate(agents.parts[:, step.action]):
         s, after = np.uint32(i * S + step.state), np.uint32(i * S + step.after)
-        own = Step(s, 0, agents.parts[i, step.action], step.reward, after, *step[5:])
+        own = Step(s, 0, part, step.reward, after, *step[5:])
         update(Job(agents.model, *job[1:]), agents.trial, own, s)
     joint.visits[step.state, step.action] += 1
     if not job.under.alone:
@@ -76,7 +76,7 @@ class Decentralised(Wrapper):
         if not isinstance(algorithm, OneStep) or algorithm.sampled:
             raise ValueError(f"Decentralised takes Q-learning, Expected SARSA or a κ form of them, not {algorithm!r}")
         c = algorithm.control
-        if c is not None and (not isinstance(c, attack) or c.persistence or c.picks_victim or np.ndim(c.plays)):
+        if c and (not isinstance(c, attack) or c.persistence or c.picks_victim or np.ndim(c.plays)):
             raise ValueError("Decentralised needs each agent's own risk: attack(p), with at most `weights` and `plays`")
         super().__init__(algorithm, "Decentralised")
 
@@ -86,9 +86,11 @@ class Decentralised(Wrapper):
 
     def tables(self, job: Job, labels: Labels, q: np.ndarray) -> Agents:
         sizes = labels.actions.shape
-        n, most, S = len(sizes), max(sizes), len(q)
+        n = len(sizes)
+        most = max(sizes)
+        S = len(q)
         parts = np.indices(sizes, np.uint32).reshape(n, -1)
-        own = np.full((n, S, most), np.nan)
+        own = np.full((n, S, most), np.nan)  # each action starts at the mean of the joint ones that it is a part of
         for i, size in enumerate(sizes):
             for a in range(size):
                 own[i, :, a] = np.nan_to_num(q[:, parts[i] == a]).mean(axis=1)

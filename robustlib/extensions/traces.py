@@ -47,6 +47,7 @@ class Traces(NamedTuple):
 
 @inline
 def catch_up(job: Job, trial: Trial, traces: Traces, step: Step) -> None:
+    """Back up the state that this step reaches, if a trace has moved its Q."""
     if traces.stale[step.after]:
         traces.stale[step.after] = False
         refresh(job, trial, step.after, step.epsilon, step.key)
@@ -116,9 +117,11 @@ def observe(job: Job, trial: Trial, traces: Traces, step: Step) -> Any:
     for i in range(traces.used[0]):
         strength = fade(traces, i, kept, M)
         past = traces.past[kept]
-        if strength < FAINT or step.time - past.time >= traces.n or (past.state == s and past.action == x):
+        if strength < FAINT or step.time - past.time >= traces.n:
             continue
-        size = past.alpha if past.alpha * strength <= 1 else 1 / strength  # ratios multiply up, but may not overshoot
+        if past.state == s and past.action == x:  # the new trace replaces it
+            continue
+        size = min(past.alpha, 1 / strength)  # ratios multiply up, but may not overshoot
         q = trial.q[past.state]
         for last in range(M):
             for then in range(M):
@@ -127,7 +130,10 @@ def observe(job: Job, trial: Trial, traces: Traces, step: Step) -> Any:
         kept += 1
 
     new = traces.past[kept]
-    new.state, new.action, new.time, new.alpha = s, x, step.time, alpha
+    new.state = s
+    new.action = x
+    new.time = step.time
+    new.alpha = alpha
     for last in range(M):
         for then in range(M):
             traces.weights[kept, last, then] = last == then
@@ -138,23 +144,23 @@ def observe(job: Job, trial: Trial, traces: Traces, step: Step) -> Any:
 
 class _MultiStep(Wrapper):
     hooks = (begin, observe)
-    rule: tuple[int, float, float, float]  # the last four fields of Traces
+    rule: dict  # the last four fields of Traces
 
     def tables(self, job: Job, labels: Labels, q: np.ndarray) -> Traces:
         if job.rule:
             raise TypeError(f"traces need a target policy, and {self.algorithm} gives only a value: try rl.Dyna")
         M = job.model.chance.shape[1]
-        n = min(self.rule[0], job.max_steps, q.size // M + 1)
+        n = min(self.rule["n"], job.max_steps, q.size // M + 1)
         fits("the traces", 8, steps=n, controller_pairs=M**2 + 3)
         return Traces(
-            np.zeros(n, PAST),
-            np.zeros((n, M, M)),
-            np.zeros(1, int),
-            np.zeros(len(q), bool),
-            np.zeros((M, M)),
-            np.zeros(M),
-            np.zeros(max(M, job.under.chance.shape[1]) * labels.actions.size),
-            *self.rule,
+            past=np.zeros(n, PAST),
+            weights=np.zeros((n, M, M)),
+            used=np.zeros(1, int),
+            stale=np.zeros(len(q), bool),
+            c=np.zeros((M, M)),
+            delta=np.zeros(M),
+            executed=np.zeros(max(M, job.under.chance.shape[1]) * labels.actions.size),
+            **self.rule,
         )
 
 
@@ -163,7 +169,7 @@ class Retrace(_MultiStep):
 
     def __init__(self, algorithm: Any, lam: float = 0.9) -> None:
         super().__init__(algorithm, "Retrace", lam=fraction("lam", lam))
-        self.rule = 2**62, float(lam), 1.0, 0.0
+        self.rule = dict(n=2**62, sigma=float(lam), cap=1.0, tree=0.0)
 
 
 class QSigma(_MultiStep):
@@ -174,4 +180,4 @@ class QSigma(_MultiStep):
 
     def __init__(self, algorithm: Any, sigma: float = 0.5, n: int = 4) -> None:
         super().__init__(algorithm, "Q(σ)", sigma=fraction("sigma", sigma), n=whole("n", n, 1))
-        self.rule = int(n), float(sigma), np.inf, 1 - float(sigma)
+        self.rule = dict(n=int(n), sigma=float(sigma), cap=np.inf, tree=1 - float(sigma))

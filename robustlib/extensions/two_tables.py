@@ -16,7 +16,7 @@ from ..sampling import situation
 from ..training.algorithms import Robust, begin
 from ..training.schedules import rate
 from ..training.trial import Job, Step, Trial, policy_at, update
-from .composite import compose, mean
+from .composite import compose
 
 
 class Rival(NamedTuple):
@@ -29,11 +29,23 @@ class Rival(NamedTuple):
 
 
 @inline
+def mean(chances: np.ndarray, values: np.ndarray) -> float:
+    """Σ chance · value. A value whose chance is 0 may be NaN."""
+    total = 0.0
+    for i, chance in enumerate(chances):
+        if chance > 0:
+            total += chance * values[i]
+    return total
+
+
+@inline
 def observe(job: Job, trial: Trial, rival: Rival, step: Step) -> Any:
     s, x = step.state, step.action
     _, M, A = trial.score.shape
     q, harm = trial.q[s], rival.harm[s]
     executed = rival.executed
+
+    # Q^μ learns first, since its step size depends on the team's policy before the update.
     alpha = rate(job.alpha, trial.visits[s, x])
     if rival.reward.size:
         states, actions, afters = rival.reward.shape
@@ -87,10 +99,10 @@ class TwoTables(Robust):
 
     def __init__(self, control: Any, reward: Any = None) -> None:
         super().__init__(control)
-        self.reward = np.empty((0, 0, 0)) if reward is None else floats("reward", reward).copy()
-        if self.reward.ndim not in (2, 3) or not np.isfinite(self.reward).all():
+        reward = np.empty((0, 0)) if reward is None else floats("reward", reward)
+        if reward.ndim not in (2, 3) or not np.isfinite(reward).all():
             raise ValueError("the attacker's reward must be finite numbers, shaped (S, A) or (S, A, S)")
-        self.reward = np.atleast_3d(self.reward)
+        self.reward = np.atleast_3d(reward).copy()
 
     def tables(self, job: Job, labels: Labels, q: np.ndarray) -> Rival:
         S, A = labels.states.size, labels.actions.size

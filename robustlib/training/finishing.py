@@ -37,6 +37,7 @@ def finishing(
     # A node is a state and its last controller, and has a row for each action. Outcomes are the same for every σ.
     S, M, A = score.shape
     N = S * M
+    score = score.reshape(N, A)
     row, after, ended, times, reward = (each.repeat(M) for each in seen)
     sigma = np.arange(len(row)) % M
     node = row // A * M + sigma
@@ -51,13 +52,13 @@ def finishing(
 
     # The score that each row gives up. An untried action is a last resort, the more so if it stood still elsewhere.
     intended = greedy.ravel().astype(int)
-    best = np.nanmax(score, axis=2).ravel()
-    regret = best[:, None] - score.reshape(N, A) + 1e-300
+    best = np.nanmax(score, axis=1)
+    regret = best[:, None] - score + 1e-300
     regret[np.arange(N), intended] = 0
     stalls = np.bincount(x, after == node, A) / (M + np.bincount(x, minlength=A))
     last_resort = (1 + np.nansum(regret)) * (1 + stalls)
     regret = np.where(tries.reshape(N, A), regret, last_resort)
-    regret[np.isnan(score).reshape(N, A)] = np.inf
+    regret[np.isnan(score)] = np.inf
 
     # The cheapest ways out, searched backwards: from a row to its node, and for free to the rows that lead there.
     rows = np.arange(N * A)

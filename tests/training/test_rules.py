@@ -291,3 +291,16 @@ def test_ctrl_c_while_compiling_is_not_taken_for_a_refusal(capsys, monkeypatch):
         rl.state_value(rule, Q)
     assert rl.state_value(rule, Q) == -11
     assert capsys.readouterr().err == ""
+
+
+def test_helpers_may_recurse_and_take_any_kind_of_argument(capsys):
+    def total(row, n):
+        if n == 0:
+            return 0.0
+        return row[n - 1] + total(row, n - 1)
+
+    def line(x, slope=2.0, *, bend=0.0, shift):
+        return slope * x + bend * x**2 + shift
+
+    assert rl.state_value(lambda q: line(total(q[0], 2), shift=1.0), Q) == 2 * (-8 - 6) + 1
+    assert capsys.readouterr().err == ""
