@@ -55,13 +55,14 @@ class Network:
         return gradients
 
     def __call__(self, observations: np.ndarray, A: int) -> tuple[np.ndarray, np.ndarray]:
-        """Q (N, M·A), and a cap (N, A) on the score of each intention.
+        """Q (N, M, A), and a cap (N, A) on the score of each intention.
 
         A policy that stands still sees the same observation again, and so stands still for ever. Q cannot be trusted
         to say so: it prices one such step, which costs less than a network's error beside a disaster.
         """
         z, _ = self.forward(observations)
-        return self.centre + expand(z[:, :-A]), np.where(z[:, -A:] > SURE, self.waiting, np.inf)
+        z = z.reshape(len(z), -1, A)
+        return self.centre + expand(z[:, :-1]), np.where(z[:, -1] > SURE, self.waiting, np.inf)
 
 
 def expand(z: np.ndarray) -> np.ndarray:

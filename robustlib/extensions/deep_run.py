@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from .._jit import kernel
+from ..binding import Model
 from ..gym.numbering import unmasked
-from ..method.control import Model
 from ..method.policies import epsilon_greedy, is_greedy
 from ..method.values import EXPECTED_KAPPA, backup, v_expected_kappa, v_kappa
-from ..problems.axes import arranged
 from ..problems.files import write
 from ..problems.labels import Labels, unpack
 from ..problems.policy import place_on
@@ -21,10 +20,12 @@ from .deep_network import Network
 
 @kernel
 def _back_up(model: Model, target: int, epsilon: float, q: Any, cap: Any, score: Any, v: Any, greedy: Any) -> None:
+    """`backup` at each observation and σ, with the team's scores held below `cap`."""
     for i, last in np.ndindex(v.shape):
         control = situation(model, 0, last)
-        for a, value in enumerate(backup(target, q[i], control, epsilon, score)[1].score):
-            score[a] = cap[i, a] if cap[i, a] < value else value
+        _, policy = backup(target, q[i], control, epsilon, score)
+        for a, value in enumerate(policy.score):
+            score[a] = np.minimum(value, cap[i, a])
         policy = epsilon_greedy(score, epsilon)
         if target == EXPECTED_KAPPA:
             v[i, last] = v_expected_kappa(q[i], control, policy)
@@ -60,27 +61,26 @@ class DeepRun:
 
     def __call__(self, observations: Any) -> np.ndarray:
         """The joint actions (trials, [last controller,] [N]) at a list of N observations, or at a single one."""
-        return self._each(observations, 1)[..., 0]
+        return self._each(observations, 1)
 
-    def act(self, observation: Any, *, mask: Any = None, last: int | None = None, trial: int | None = None) -> Any:
+    def act(self, observation: Any, *, mask: Any = None, **where: int) -> Any:
         """The action for one observation, as the environment takes it. `mask` is its info["action_mask"], if any.
 
-        With several trials, say which; and if the control model has memory, who had control at the last step.
+        As for `Policy.act`, several trials need `trial=`, and a control model with memory needs `last=`.
         """
         actions = self.labels.actions
-        network = self.networks[place_on("trial", trial, len(self.networks))]
+        network = self.networks[place_on("trial", where.get("trial"), len(self.networks))]
         _, [greedy], _ = self.back_up(network, self.flatten([observation]), mask is None or unmasked(actions, mask))
-        return actions.element(greedy[place_on("last", last, len(greedy))])
+        return actions.element(greedy[place_on("last", where.get("last"), len(greedy))])
 
-    def back_up(self, network: Network, x: np.ndarray, available: Any = True, epsilon: float = 0.0) -> tuple:
-        """V (N, M), the intended actions (N, M) and Q (N, M·A), for flat observations (N, D)."""
-        A = self.labels.actions.size
-        M = len(self.memory) or 1
-        q, cap = network(x, A)
-        np.copyto(q.reshape(-1, M, A).swapaxes(0, 1), np.nan, where=np.logical_not(available))
-        v = np.empty((len(q), M))
-        greedy = np.zeros(v.shape, int)
-        _back_up(self.model, self.target, epsilon, q, cap, np.empty(A), v, greedy)
+    def back_up(self, network: Network, x: np.ndarray, allowed: Any = True, epsilon: float = 0.0) -> tuple:
+        """V (N, M), the intended actions (N, M) and Q (N, M, A), for flat observations (N, D)."""
+        q, cap = network(x, self.labels.actions.size)
+        N, M, A = q.shape
+        np.copyto(q.swapaxes(0, 1), np.nan, where=np.logical_not(allowed))
+        v = np.empty((N, M))
+        greedy = np.zeros((N, M), int)
+        _back_up(self.model, self.target, epsilon, q.reshape(N, -1), cap, np.empty(A), v, greedy)
         return v, greedy, q
 
     def flatten(self, observations: Any) -> np.ndarray:
@@ -96,8 +96,10 @@ class DeepRun:
         form = self.labels.states.form
         single = np.ndim(observations) == len(form[1]) if type(form) is list else type(observations) is not list
         x = self.flatten([observations] if single else observations)
-        found = arranged(np.array([self.back_up(each, x)[part] for each in self.networks]), len(self.memory) or 1)
-        return found[..., 0, :] if single else found
+        found = np.array([self.back_up(each, x)[part] for each in self.networks]).swapaxes(1, 2)
+        if single:
+            found = found[:, :, 0]
+        return found if self.memory else found[:, 0]
 
     def save(self, path: str | Path) -> None:
         """Write the networks, the control model and the labels to a .npz file, for `rl.load`.
@@ -107,7 +109,7 @@ class DeepRun:
         """
         about = dict(algorithm=str(self.algorithm), target=self.target, memory=self.memory, returns=self.returns)
         parts = zip(*([each.bounds, each.centre, each.waiting, *each.layers] for each in self.networks))
-        arrays = {f"network_{i}": np.array(part) for i, part in enumerate(parts)}
+        arrays = {f"network_{i}": part for i, part in enumerate(parts)}
         write(path, "deep", self.labels, about, **self.model._asdict(), **arrays)
 
     def __repr__(self) -> str:

@@ -1,6 +1,5 @@
 """Any environment under a control model."""
 
-import math
 from collections.abc import Callable
 from numbers import Integral
 from typing import Any
@@ -9,19 +8,21 @@ import gymnasium
 import numpy as np
 
 from .._jit import kernel
-from ..binding import bind
+from ..binding import Binding, Model
 from ..checks import floats, whole
-from ..method.control import Model, Threat
+from ..method.control import Threat
+from ..problems.mdp import GOES_ON
 from ..sampling import draw, interfere, situation
+from ..training.loop import CUT
 from .live import Live
 
 
 @kernel
-def _draw(q: np.ndarray, model: Model, s: int, last: int, a: int, u: float, v: float) -> tuple[int, int, int]:
+def _interfere(q: np.ndarray, model: Model, s: int, last: int, a: int, u: float, v: float) -> tuple:
     return interfere(q, situation(model, s, last), a, u, v)
 
 
-class Attacked(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
+class Attacked(Live, gymnasium.utils.RecordConstructorArgs):
     """A wrapper whose `step` takes the intended action, and executes what the control model makes of it.
 
     `env` is a Gymnasium environment with discrete actions, its id, or a PettingZoo parallel environment. A worst-case
@@ -32,11 +33,9 @@ class Attacked(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
 
     def __init__(self, env: Any, control: Threat | None, q: Callable | None = None) -> None:
         gymnasium.utils.RecordConstructorArgs.__init__(self, control=control, q=q, _disable_deepcopy=True)
-        self.live = live = Live(env)
-        super().__init__(live.env)
-        self.models = bind(control, live.sizes, live.limit)
-        model = self.models[0]
-        self.contested = model.worst.any() and not model.alone
+        super().__init__(env)
+        self.model = model = Binding(control, self.labels, self.horizon or self.limit).timeline
+        self.contested = model.chance[..., model.worst].any()
         if self.contested and not callable(q):
             raise TypeError(
                 "a worst-case attacker needs q=, a function from an observation to the Q-values that it minimises. "
@@ -44,67 +43,49 @@ class Attacked(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
             )
         self.q: Any = q
         self.rng = np.random.default_rng()
-        self.over = True
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple:
-        seen, info = self.env.reset(seed=seed, options=options)
         if seed is not None:
             self.rng = np.random.default_rng([seed, 1])
-        self.time = self.last = 0
-        self.total = 0.0  # the episode's return so far
-        self.over = False
-        return self._look(seen, info), info
+        self.last = 0
+        return super().reset(seed=seed, options=options)
 
     def step(self, action: Any) -> tuple:
-        return self.play(self.number(action))
+        if self.ending:
+            raise gymnasium.error.ResetNeeded("no episode is under way: call reset()")
+        a = self.number(action)
+        x = self.attack(a)
+        reward = self.play(x)
+        info = dict(self.info, intended=a, controller=self.controller, executed=x, last=self.last)
+        return self.observation(), reward, self.ending > GOES_ON, self.ending == CUT, info
 
     def number(self, action: Any) -> int:
         """The number of a joint action, which several agents may also give as it is."""
-        actions = self.live.actions
-        if actions.form and isinstance(action, Integral):
-            return whole("a joint action", action, most=actions.size - 1)
-        return actions.number(action)
-
-    def play(self, a: int) -> tuple:
-        """`step`, for the number of a joint action."""
-        if self.over:
-            raise gymnasium.error.ResetNeeded("no episode is under way: call reset()")
-        k, self.last, x = self._interfere(a)
-        seen, reward, terminated, truncated, info = self.env.step(self.live.action(x))
-        if not math.isfinite(reward):
-            raise ValueError(f"observation {self.seen}, action {x}: the reward is {reward}")
-        self.total += float(reward)
-        self.time += 1
-        self.over = terminated or truncated
-        info = dict(info, intended=a, controller=k, executed=x, last=self.last)
-        return self._look(seen, info), reward, terminated, truncated, info
+        if self.actions.form and isinstance(action, Integral):
+            return whole("a joint action", action, most=self.actions.size - 1)
+        return self.actions.number(action)
 
     def any_action(self) -> int:
-        """A uniformly drawn available action."""
-        [choices] = self.available.nonzero()
+        """A uniformly drawn action of those allowed."""
+        [choices] = self.allowed.nonzero()
         return choices.item(self.rng.integers(len(choices)))
 
-    def _interfere(self, a: int) -> tuple:
-        """Who has control, who goes on record as the last, and the executed action."""
-        model = self.models[self.time % len(self.models)]
-        S, M, intentions, K = model.chance.shape
-        s = self.live.states.number(self.seen) if S * len(model.weights) > 1 else 0
+    def attack(self, a: int) -> int:
+        """Draw this step's `controller`, and the σ that is `last` after it. Give what it makes of intention a."""
+        model = self.model
+        T, S, M, intentions, K = model.chance.shape
+        chance = model.chance[self.time % T]
+        s = self.states.number(self.seen) if S * len(model.weights) > 1 else 0
         last = self.last % M
         u = self.rng.random()
-        k = draw(model.chance[s % S, last, a % intentions].tolist(), u)
+        self.controller = self.last = k = draw(chance[s % S, last, a % intentions].tolist(), u)
         if model.choices[k] == 1:  # most steps are the team's, and need no Q
-            return k, k, a
-        q = floats("q(observation)", self.q(self.seen) if model.worst[k] else self.available)
-        A = len(self.available)
-        rows = np.where(self.available, np.resize(q.reshape(-1, A), (K, A)), np.nan)
-        _, heir, x = _draw(rows.ravel() if M > 1 else rows[k], model, s, last, a, u, self.rng.random())
-        return k, heir if M > 1 else k, x
-
-    def _look(self, seen: Any, info: dict) -> Any:
-        self.seen = seen
-        self.available = self.live.available(info)
-        if True not in self.available.data:
-            if not self.over:
-                raise ValueError(f"the action_mask for observation {seen!r} allows nothing, yet the episode goes on")
-            self.available = self.live.everything
-        return seen
+            return a
+        values = floats("q(observation)", self.q(self.seen) if model.worst[k] else self.allowed)
+        A = len(self.allowed)
+        rows = np.where(self.allowed, np.resize(values.reshape(-1, A), (K, A)), np.nan)
+        q = rows.ravel() if M > 1 else rows[k]
+        _, heir, x = _interfere(q, model._replace(chance=chance), s, last, a, u, self.rng.random())
+        if M > 1:
+            self.last = heir
+        return x

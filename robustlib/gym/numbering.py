@@ -50,8 +50,9 @@ def unmasked(actions: Names, mask: Any) -> np.ndarray:
     shape = actions.shape
     if isinstance(mask, dict):
         mask = tuple(np.ones(n) if mask.get(key) is None else mask[key] for key, n in zip(actions.form, shape))
-    if isinstance(mask, tuple) and list(map(np.shape, mask)) == list(zip(shape)):
+    if isinstance(mask, tuple) and np.ndim(mask[0]):
         mask = reduce(np.multiply.outer, mask)
-    elif np.shape(mask) != shape or (len(shape) > 1 and not isinstance(mask, np.ndarray)):
+    ambiguous = shape[1:] and isinstance(mask, list)
+    if ambiguous or (allowed := np.asarray(mask, bool)).shape != shape:
         raise ValueError(f"action_mask must be an array of shape {shape}, or a tuple of one per agent: {mask!r}")
-    return np.asarray(mask, bool).ravel()
+    return allowed.ravel()

@@ -9,11 +9,15 @@ import numpy as np
 from gymnasium.wrappers import TimeLimit
 
 from .._threads import budgets
-from ..binding import check_memory
+from ..binding import Binding
 from ..checks import fits, whole
+from ..exact.simulation import Simulation
 from ..method.control import Threat
+from ..problems.labels import Labels, Names
+from ..problems.mdp import FAILS
 from ..problems.policy import UNKNOWN, Policy, without_exploration
 from ..sampling import first_key
+from ..training.loop import CUT
 from .attacked import Attacked
 from .live import Live
 
@@ -27,8 +31,27 @@ class LiveSimulation(np.recarray):
     horizon or the environment cuts it short.
     """
 
-    def __repr__(self) -> str:
-        return f"Simulation({self.size:,} episodes: mean return {self.returns.mean():.4g})"
+    __repr__ = Simulation.__repr__  # type: ignore[assignment]
+
+
+def _fitted(policy: Any, control: Threat | None, live: Live) -> tuple[Any, tuple[int, ...]]:
+    """A table or deep run whose `act` gives a joint action's number, and its trials' shape. A function is left so."""
+    policy = getattr(policy, "policy", policy)
+    if isinstance(policy, Sequence | np.ndarray):
+        policy = Policy(np.ravel(policy), ("state",))
+    if not hasattr(policy, "labels"):
+        return policy, ()
+    states, actions, agents = policy.labels
+    A = live.actions.size
+    if math.prod(states.shape) != math.prod(live.labels.states.shape) or actions.size not in (A, UNKNOWN):
+        raise ValueError(f"{policy} is for another problem: its states or actions are not those of {live.env}")
+    Binding(control, live.labels, 1, policy.memory)  # σ must mean the same to both
+    if callable(policy):  # a deep run
+        trials = (len(policy.networks),)
+    else:
+        trials = policy.shape[: policy.axes.count("trial")]
+        states = live.states  # a solution knows them only by number
+    return replace(policy, labels=Labels(states, Names([range(A)]), agents)), trials
 
 
 def simulate_live(
@@ -39,53 +62,34 @@ def simulate_live(
     policy, keeps = without_exploration(policy)
     if q is None and hasattr(policy, "q"):
         q = policy
-    policy = getattr(policy, "policy", policy)
-    if isinstance(policy, Sequence | np.ndarray):
-        policy = Policy(np.ravel(policy), ("state",))
-    ours = hasattr(policy, "labels")
-    trials: tuple = ()
-    if ours:
-        check_memory(policy.memory, control, live.sizes)
-        states, actions, _ = policy.labels
-        if states.size != live.labels.states.size or actions.size not in (live.actions.size, UNKNOWN):
-            raise ValueError(f"{policy} is for another problem: its states or actions are not those of {live.env}")
-        if callable(policy):  # a deep run
-            trials = (len(policy.networks),)
-        else:
-            trials = policy.shape[: policy.axes.count("trial")]
-            policy = replace(policy, labels=live.labels)  # a solution knows the states and actions only by number
+    policy, trials = _fitted(policy, control, live)
 
-    def values(seen: Any) -> Any:
-        """What a worst-case attacker minimises."""
-        if not hasattr(q, "q"):
-            return q(seen)
-        if callable(q.q):
+    def learned(seen: Any) -> np.ndarray:
+        """The Q-values that a run or a solution has for this moment."""
+        if callable(q.q):  # a deep run
             return q.q(seen)[trial]
-        now = {"trial": trial, "time": env.time, "last": slice(None), "state": live.states.number(seen)}
+        now = {"trial": trial, "time": env.time, "last": slice(None), "state": env.states.number(seen)}
         return q.q[tuple(map(now.get, q.policy.axes))]
 
-    def intended(seen: Any) -> int:
+    def intended() -> int:
         if env.rng.random() > keeps:
             return env.any_action()
-        if not ours:
-            return env.number(policy(seen))
-        if callable(policy):
-            mask = env.available.reshape(live.actions.shape)
-            return env.number(policy.act(seen, trial=trial, last=env.last, mask=mask))
-        a = env.number(policy.act(seen, trial=trial, time=env.time, last=env.last))
-        return a if env.available[a] else env.any_action()  # a table cannot know the mask of an unseen state
+        if not hasattr(policy, "labels"):
+            return env.number(policy(env.seen))
+        a = policy.act(env.seen, trial=trial, time=env.time, last=env.last, mask=env.allowed)
+        return a if env.allowed[a] else env.any_action()  # a table cannot know the mask of an unseen state
 
     limited = live.env if horizon is None else TimeLimit(live.env, whole("horizon", horizon, 1))
-    env = Attacked(limited, control, None if q is None else values)
+    env = Attacked(limited, control, learned if hasattr(q, "q") else q)
     fits("this simulation", 20, trials=math.prod(trials), episodes=episodes)
     played = LiveSimulation((*trials, episodes), formats="f8,i8,?,?", names="returns,lengths,failed,unfinished")
     with live.borrowed():
         for i, _ in zip(range(played.size), budgets()):
             trial, episode = divmod(i, episodes)
-            seen, _ = env.reset(seed=(int(first_key(seed, trial)) + episode) % 2**31)
-            while not env.over:
-                seen, _, terminated, _, info = env.play(intended(seen))
-                if env.time == LONGEST and not env.live.limit:
+            env.reset(seed=(int(first_key(seed, trial)) + episode) % 2**31)
+            while not env.ending:
+                env.play(env.attack(intended()))
+                if env.time == LONGEST and not env.limit:
                     raise ValueError(f"an episode has not ended after {LONGEST:,} steps: give a horizon")
-            played.flat[i] = env.total, env.time, terminated and info.get("failure"), not terminated
+            played.flat[i] = env.total, env.time, env.ending == FAILS, env.ending == CUT
     return played

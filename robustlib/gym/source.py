@@ -2,7 +2,6 @@
 
 import copy
 import math
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -13,9 +12,9 @@ import numpy as np
 
 from .._jit import address_of, c_function, call, inline
 from ..checks import fits, fraction
-from ..problems.mdp import ENDS, FAILS, GOES_ON
+from ..problems.axes import Sizes
+from ..problems.mdp import GOES_ON
 from ..training.finishing import Experience
-from ..training.loop import CUT
 from ..training.trial import Job, Trial, refresh
 from .live import Live
 
@@ -50,12 +49,11 @@ class Record:
 
     key: np.uint64
     masks: dict[int, bytes] = field(default_factory=dict)
-    counts: Counter = field(default_factory=Counter)  # by row, next state and whether the episode ended
-    rewards: Counter = field(default_factory=Counter)
+    outcomes: dict = field(default_factory=dict)  # from (row, next state, ended) to [times, total reward]
     generator: Any = None  # the environment's, where this trial left off
 
 
-class LiveSource:
+class LiveSource(Live):
     """Like `TableSource`, but its trials take turns on the one environment, on the caller's thread."""
 
     hooks = (start, move)
@@ -64,15 +62,21 @@ class LiveSource:
     weight = 8
 
     def __init__(self, env: Any, gamma: float | None, horizon: int | None) -> None:
-        self.live = live = Live(env)
+        super().__init__(env)
+        if horizon and self.limit and horizon > self.limit:
+            raise ValueError(f"horizon={horizon}, but the environment cuts every episode short at {self.limit} steps")
         self.horizon = horizon
-        if horizon and live.limit and horizon > live.limit:
-            raise ValueError(f"horizon={horizon}, but the environment cuts every episode short at {live.limit} steps")
-        fits("a table for this environment", observations=live.states.size, joint_actions=live.actions.size)
-        self.sizes = live.sizes
-        self.available = np.broadcast_to(True, (live.states.size * (horizon or 1), live.actions.size))
+        S = self.states.size
+        A = self.actions.size
+        fits("a table for this environment", observations=S, joint_actions=A)
+        self.sizes = Sizes(S, self.actions.shape, self.labels)
+        self.available = np.broadcast_to(True, (S * (horizon or 1), A))
         self.settings = {"gamma": fraction("gamma", 1 if gamma is None else gamma)}
-        self.borrowed = live.borrowed
+
+    def observation(self) -> int:
+        """The row of Q."""
+        s = self.states.number(self.seen)
+        return min(self.time, self.horizon - 1) * self.states.size + s if self.horizon else s
 
     def records(self, keys: np.ndarray) -> list[Record]:
         return list(map(Record, keys))
@@ -80,78 +84,60 @@ class LiveSource:
     @contextmanager
     def connected(self, records: list[Record]) -> Iterator[Any]:
         [record] = records
-        mail = np.zeros(MASK + self.sizes.n_actions)
+        mail = np.zeros(MASK + self.actions.size)
         errors = []
 
         def serve() -> Iterator[float]:
             """A generator resumes inside its `try`, so not even Ctrl-C can slip past into compiled code."""
             try:
-                yield from self._play(record, mail)
+                yield from self._answers(record, mail)
             except (Exception, KeyboardInterrupt, SystemExit) as error:
                 errors.append(error)
-            while True:
-                yield 1.0
 
         server = serve()
         next(server)
-        callback = c_function(1)(partial(next, server))  # the pointer is taken as `next`'s unused default
+        # The pointer is taken as the default of `next`, so after an error every answer is that number, and not 0.
+        callback = c_function(1)(partial(next, server))
         yield address_of(callback), mail, record.key
         if errors:
             raise errors[0]
-        record.generator = copy.deepcopy(self.live.env.np_random)
+        record.generator = copy.deepcopy(self.np_random)
 
-    def _play(self, record: Record, mail: np.ndarray) -> Iterator[float]:
-        """Answer each of the loop's requests."""
-        live = self.live
-        horizon = self.horizon
+    def _answers(self, record: Record, mail: np.ndarray) -> Iterator[float]:
+        """Answer each of the loop's requests, of which the first is for a new episode."""
         box: Any = mail.data  # the same memory, but quicker for one number
-        S = live.states.size
-        A = live.actions.size
+        A = self.actions.size
         seed = None if record.generator else int(record.key) >> 33
         if record.generator:
-            live.env.np_random = record.generator
-        time = s = 0
+            self.np_random = record.generator
         while True:
             yield 0.0
             x = int(box[ACTION])
             if x == RESET:
-                seen, info = live.env.reset(seed=seed)
+                s, _ = self.reset(seed=seed)
                 seed = None
-                time = 0
-                reward: Any = 0.0
-                terminated = truncated = False
             else:
-                seen, reward, terminated, truncated, info = live.env.step(live.action(x))
-                time += 1
-                if not math.isfinite(reward):
-                    raise ValueError(f"{live.labels.place(s % S, x)}: the reward is {reward}")
-            after = live.states.number(seen) + (S * min(time, horizon - 1) if horizon else 0)
-            ended = bool(terminated) or time == horizon
-            if time:
-                record.counts[s * A + x, after, ended] += 1
-                record.rewards[s * A + x, after, ended] += float(reward)  # type: ignore[assignment]
-            box[REWARD] = reward
-            box[AFTER] = s = after
-            if ended:
-                box[ENDING] = FAILS if terminated and info.get("failure") else ENDS
-            else:
-                box[ENDING] = CUT if truncated else GOES_ON
+                row = s * A + x
+                box[REWARD] = reward = self.play(x)
+                s = self.observation()
+                tally = record.outcomes.setdefault((row, s, self.ending > GOES_ON), [0, 0.0])
+                tally[0] += 1
+                tally[1] += reward
+            box[AFTER] = s
+            box[ENDING] = self.ending
             box[STRIKE] = False
-            if not ended:
-                self._check_mask(record.masks, s, seen, live.available(info), mail)
-
-    def _check_mask(self, masks: dict, s: int, seen: Any, available: np.ndarray, mail: np.ndarray) -> None:
-        if s not in masks:
-            masks[s] = available.tobytes()
-            mail[MASK:] = available
-            mail[STRIKE] = not available.all()
-            if not available.any():
-                raise ValueError(f"the action_mask for observation {seen!r} allows nothing, yet the episode goes on")
-        elif masks[s] != available.tobytes():
-            raise ValueError(f"the action_mask for observation {seen!r} has changed: it must depend on that alone")
+            if self.allowed is self.everything and (self.ending or s not in record.masks):  # no mask, and none is due
+                continue
+            mask = self.allowed.tobytes()
+            if s not in record.masks:
+                record.masks[s] = mask
+                mail[MASK:] = self.allowed
+                box[STRIKE] = not all(mask)
+            elif record.masks[s] != mask:
+                raise ValueError(f"the action_mask for {self.seen!r} has changed: it must depend on that alone")
 
     @staticmethod
     def experience(record: Record, visits: np.ndarray) -> Experience:
-        row, after, ended = np.array(list(record.counts), int).reshape(-1, 3).T
-        counts = np.array(list(record.counts.values()))
-        return Experience(row, after, ended > 0, counts, list(record.rewards.values()) / counts)
+        row, after, ended = np.array(list(record.outcomes), int).reshape(-1, 3).T
+        times, total = np.reshape(list(record.outcomes.values()), (-1, 2)).T
+        return Experience(row, after, ended > 0, times, total / times)

@@ -15,12 +15,12 @@ from ..method.control import Threat
 from ..problems.mdp import ENDS, FAILS, MDP, state_mask, step_limit
 from ..sampling import outcome, start_state
 from .attacked import Attacked
-from .live import Live, layers
+from .live import layers, opened
 from .numbering import JOINT, MASK, Numbering
 
 # The wrappers that leave an environment's table true.
 HARMLESS = (wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker, wrappers.RecordEpisodeStatistics)
-LEARN = "rl.learn(env, algorithm, gamma=...) needs no table"
+ADVICE = "Wrap it in a gymnasium.Wrapper with a true P, or use rl.learn(env, algorithm, gamma=...), which needs none"
 
 
 def _redefines(env: Any, method: str) -> bool:
@@ -31,19 +31,15 @@ def _redefines(env: Any, method: str) -> bool:
 
 def _publisher(given: Any) -> Any:
     """The outermost layer of an environment that has a table, if nothing makes that table untrue."""
-    *_, inner = stack = layers(Live(given).env)
-    env = next((layer for layer in stack if hasattr(layer, "P")), inner)
-    if not hasattr(env, "P") or not all(
-        isinstance(each, spaces.Discrete) for each in (env.observation_space, env.action_space)
-    ):
-        raise ValueError(f"{env} publishes no table P over Discrete states and actions: {LEARN}")
-    changes = [type(layer).__name__ for layer in stack[: stack.index(env)] if type(layer) not in HARMLESS]
+    for env in layers(opened(given)):
+        if hasattr(env, "P"):
+            break
+        if type(env) not in HARMLESS:
+            raise ValueError(f"{type(env).__name__} publishes no table P. {ADVICE}")
     if _redefines(env, "step"):
-        changes.append(f"the new `step` of {env}")
+        raise ValueError(f"the table knows nothing of the new `step` of {env}. {ADVICE}")
     if getattr(env, "fickle_passenger", False):
-        changes.append("the fickle passenger")
-    if changes:
-        raise ValueError(f"the table knows nothing of {changes[0]}. Wrap it in a Wrapper whose P is true, or: {LEARN}")
+        raise ValueError(f"the table knows nothing of the fickle passenger. {ADVICE}")
     return env
 
 
@@ -61,9 +57,9 @@ def from_gymnasium(
         if _redefines(env, "reset") or not hasattr(env, "initial_state_distrib"):
             raise ValueError(f"{env} has no initial_state_distrib for its reset: say where episodes begin, with start=")
         start = env.initial_state_distrib
-    [states] = Numbering(env.observation_space).parts
-    [actions] = Numbering(env.action_space).parts
-    S, A = len(states), len(actions)
+    states = Numbering(env.observation_space)
+    actions = Numbering(env.action_space)
+    S = states.size
     if failure is None:
         failure = np.ravel(env.desc) == b"H" if isinstance(env, FrozenLakeEnv) else ()
     failure = state_mask("failure", failure, S)
@@ -71,12 +67,12 @@ def from_gymnasium(
     acts, goes_on, ends = np.zeros((3, S), bool)  # whether a state has outcomes, and how it can be entered
     for s, state in enumerate(states):
         try:
-            for a, action in enumerate(actions if len(env.P[state]) else ()):
+            for row, action in enumerate(actions if len(env.P[state]) else (), s * actions.size):
                 for probability, after, reward, terminated in env.P[state][action]:
-                    after = states.index(after)
+                    after = states.number(after)
                     acts[s] = True
                     (ends if terminated else goes_on)[after] |= probability != 0
-                    listed.append((s * A + a, probability, after, reward, bool(terminated) * (ENDS + failure[after])))
+                    listed.append((row, probability, after, reward, terminated and ENDS + failure[after]))
         except (LookupError, TypeError, ValueError) as error:
             raise ValueError(f"P[{state}][a] must list (probability, next state, reward, terminated)") from error
     wrong = failure & acts & ~ends
@@ -86,7 +82,7 @@ def from_gymnasium(
     # A state is terminal if the episode ends whenever it is entered: CliffWalking's table goes on from its goal.
     terminal = ends & ~goes_on & ~begins | ~acts
     return MDP.from_outcomes(
-        (S, A),
+        (S, actions.size),
         *np.reshape(listed, (-1, 5)).T,
         gamma=gamma,
         start=start,
@@ -101,75 +97,74 @@ def _space(shape: Any, flat: bool) -> Any:
 
 
 class TableEnv(gymnasium.Env):
-    """A problem as an environment, with nobody attacking. Its actions must be available."""
+    """A problem as an environment, with nobody attacking. Its `step` takes the number of an available action."""
 
-    def __init__(self, problem: MDP, horizon: int | None, max_steps: int) -> None:
+    def __init__(self, problem: MDP, flat: bool) -> None:
         self.table = problem.table
-        self.horizon = horizon
-        self._max_episode_steps = min(max_steps, horizon or max_steps)
         self.observation_space = spaces.Discrete(problem.n_states)
-        self.action_space = _space(problem.actions, flat=False)
-        self.actions = Numbering(self.action_space)
-        self.masks = problem.available.reshape(-1, *problem.actions).view("i1")
+        self.action_space = _space(problem.actions, flat)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple:
         super().reset(seed=seed)
         self.state = int(start_state(self.table, self.np_random.random()))
-        self.time = 0
-        return self.state, {JOINT: self.masks[self.state].copy()}
+        return self.state, {}
 
-    def step(self, action: Any) -> tuple:
+    def step(self, x: int) -> tuple:
         table = self.table
-        i = outcome(table, self.state, self.actions.number(action), self.np_random.random())
+        i = outcome(table, self.state, x, self.np_random.random())
         self.state = table.after.item(i)
-        self.time += 1
-        terminated = bool(table.ends[i]) or self.time == self.horizon
-        truncated = not terminated and self.time == self._max_episode_steps
-        info = {JOINT: self.masks[self.state].copy(), "failure": table.ends.item(i) == FAILS}
-        return self.state, table.reward.item(i), terminated, truncated, info
+        ends = table.ends.item(i)
+        return self.state, table.reward[i], ends, False, {"failure": ends == FAILS}
 
 
 class AttackedTable(Attacked):
-    """What `to_gymnasium` gives: `Attacked`, showing the time and σ, and with the exact Q for its attacker."""
+    """What `to_gymnasium` gives: `Attacked`, showing the time, σ and masks, and with the exact Q for its attacker."""
 
-    # Its attacks are part of the world, and not a wrapper that one might take off.
-    env: Any
+    # Its attacks are part of the world, and not a wrapper that one might take off. So the world's one generator
+    # holds all that a run needs to carry on.
     spec: Any = None
     unwrapped = property(lambda self: self)
-    _np_random = property(lambda self: self.env._np_random)
+    rng = _np_random = Attacked.np_random
 
     def __init__(
         self, problem: MDP, control: Threat | None, horizon: int | None, max_steps: int, flat: bool, **_: Any
     ) -> None:
-        super().__init__(TableEnv(problem, horizon, max_steps), control, q=self._best)
+        self.labels = problem.labels
+        self.horizon = horizon
+        super().__init__(wrappers.TimeLimit(TableEnv(problem, flat), max_steps), control, q=self._best)
         if self.contested:
             self.best = solve(problem, control, horizon=horizon).q
-        self.sizes = horizon or 1, self.models[0].chance.shape[1], problem.n_states
-        self.shown = [bool(horizon), self.sizes[1] > 1, True]
+        M = self.model.chance.shape[2]
+        self.sizes = horizon or 1, M, problem.n_states
+        self.shown = [bool(horizon), M > 1, True]
         self.observation_space = _space(np.compress(self.shown, self.sizes), flat)
-        self.action_space = _space(problem.actions, flat)
+        shape = self.actions.shape
+        self.joint = joint = problem.available.reshape(-1, *shape).view("i1")
         # What each agent may do in some available joint action.
-        joint = self.env.masks
-        self.masks = [joint.swapaxes(1, i).reshape(len(joint), n, -1).max(2) for i, n in enumerate(problem.actions, 1)]
+        self.masks = [joint.swapaxes(1, i).reshape(len(joint), n, -1).max(2) for i, n in enumerate(shape, 1)]
 
-    def play(self, a: int) -> tuple:
-        return super().play(a if self.over or self.available[a] else self.any_action())
-
-    def _best(self, state: int) -> np.ndarray:
-        return self.best[self.time, ..., state, :] if self.shown[0] else self.best[..., state, :]
-
-    def _look(self, seen: Any, info: dict) -> Any:
-        super()._look(seen, info)
-        self.rng = self.np_random  # one generator holds all that a run needs to carry on
-        if self.action_space.shape:
-            info[MASK] = tuple(each[seen].copy() for each in self.masks)
-        else:
-            info[MASK] = info[JOINT].flatten()
+    def observation(self) -> Any:
         T, M, S = self.sizes
         time = min(self.time, T - 1)
         if self.observation_space.shape:
-            return np.array([time, self.last, seen])[self.shown]
-        return (time * M + self.last % M) * S + seen
+            return np.array([time, self.last, self.seen])[self.shown]
+        return (time * M + self.last % M) * S + self.seen
+
+    def action(self, x: int) -> int:
+        return x
+
+    def number(self, action: Any) -> int:
+        a = super().number(action)
+        return a if self.allowed[a] else self.any_action()
+
+    def _read_mask(self) -> None:
+        joint = self.joint[self.seen]
+        masks = [each[self.seen].copy() for each in self.masks]
+        self.allowed = joint.ravel()
+        self.info |= {JOINT: joint.copy(), MASK: tuple(masks) if masks[1:] else masks[0]}
+
+    def _best(self, state: int) -> np.ndarray:
+        return (self.best[self.time] if self.horizon else self.best)[..., state, :]
 
 
 def to_gymnasium(
@@ -194,7 +189,7 @@ def to_gymnasium(
     if not isinstance(problem, MDP):
         raise TypeError(f"problem must be an MDP, not {problem!r}")
     horizon = None if horizon is None else whole("horizon", horizon, 1)
-    max_steps = step_limit(problem, horizon if max_steps is None else max_steps)
+    max_steps = step_limit(problem.n_states, horizon if max_steps is None else max_steps)
     make = partial(AttackedTable, problem, control, horizon, max_steps, flat)
     env = make()
     env.spec = gymnasium.envs.registration.EnvSpec("robustlib/Problem-v0", make)  # so that gymnasium.make can copy it

@@ -43,8 +43,10 @@ class Team(gymnasium.Env):
         masks = {}
         for agent in self.parallel.agents:
             seen = self._seen[agent]
-            masks[agent] = (seen if isinstance(seen, dict) and MASK in seen else infos[agent]).get(MASK)
-        return {**infos, MASK: masks}
+            holder = seen if isinstance(seen, dict) and MASK in seen else infos[agent]
+            if holder.get(MASK) is not None:
+                masks[agent] = holder[MASK]
+        return {**infos, MASK: masks or None}
 
     def close(self) -> None:
         self.parallel.close()

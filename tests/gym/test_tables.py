@@ -258,6 +258,24 @@ def test_a_run_on_it_can_be_continued():
     assert np.array_equal(rl.learn(env, rl.QLearning(), episodes=20, initial=half, **settings).q, whole.q)
 
 
+def test_flat_spaces_can_be_learned_in_with_their_masks():
+    problem = rl.MDP(np.ones((1, 4, 1)), [[1, 2, 3, 4]], gamma=0, actions=(2, 2), available=[[1, 0, 1, 1]])
+    env = rl.to_gymnasium(problem, max_steps=50, flat=True)
+    run = rl.learn(env, rl.QLearning(), episodes=1, alpha=1, epsilon=1, gamma=0)
+    assert run.q.tolist() == [[[1, -np.inf, 3, 4]]]
+
+
+def test_a_control_model_may_use_the_problem_s_names():
+    def step(state, action):
+        yield 1, {"dawn": "dusk", "dusk": rl.DONE}[state], 10 * (action[0] == "on") + (action[1] == "on")
+
+    problem = rl.MDP.from_function(step, start="dawn", actions={"amy": ["off", "on"], "bob": ["off", "on"]}, gamma=1)
+    at_dusk = rl.Control([rl.TEAM, rl.Controller("amy")], lambda state: [state != "dusk", state == "dusk"])
+    env = rl.to_gymnasium(problem, at_dusk)
+    env.reset(seed=0)
+    assert [env.step([1, 1])[1] for _ in range(2)] == [11, 1]
+
+
 def test_without_gymnasium_the_error_says_what_to_install():
     code = "import sys; sys.modules['gymnasium'] = None; import robustlib as rl; rl.from_gymnasium('Taxi-v4', gamma=1)"
     assert (

@@ -48,6 +48,40 @@ def test_a_team_shares_its_reward_obeys_its_masks_and_outlives_an_agent():
     assert rl.simulate(Relay(), run, threat, episodes=2).returns.tolist() == [[2, 2]]
 
 
+class Pushers(pettingzoo.ParallelEnv):
+    """They see nothing, and are paid the sum of all their actions, until the episode is cut short after two steps."""
+
+    metadata, possible_agents = {}, ["zed", "amy"]
+
+    def __init__(self, space, **info):
+        self.space, self.infos = space, dict.fromkeys(self.possible_agents, info)
+
+    def observation_space(self, agent):
+        return spaces.Discrete(1)
+
+    def action_space(self, agent):
+        return self.space
+
+    def reset(self, seed=None, options=None):
+        self.agents, self.time = self.possible_agents, 0
+        return dict.fromkeys(self.agents, 0), self.infos
+
+    def step(self, actions):
+        self.time += 1
+        self.agents = self.agents if self.time < 2 else []
+        step = 0, np.sum(list(actions.values())), False, not self.agents
+        return *(dict.fromkeys(actions, each) for each in step), self.infos
+
+
+@pytest.mark.parametrize(
+    ("env", "best"),
+    [(Pushers(spaces.MultiDiscrete([2, 2])), 4), (Pushers(spaces.Discrete(3), action_mask=np.int8([1, 1, 0])), 2)],
+    ids=["several parts each", "masks"],
+)
+def test_a_team_whose_episodes_are_cut_short(env, best):
+    assert rl.learn(env, rl.QLearning(), episodes=100, alpha=1, epsilon=1, gamma=0).q.max() == best
+
+
 def test_rock_paper_scissors_is_learned_saved_and_played_in_a_new_process(tmp_path):
     pytest.importorskip("pygame")
     env = pettingzoo.make("parallel", "classic/rps-v2")
