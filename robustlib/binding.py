@@ -87,8 +87,6 @@ def _chances(control: Control, labels: Labels, horizon: int | None) -> np.ndarra
     """(T|1, S|1, K|1, A|1, K): C at each time step."""
     K = len(control.controllers)
     given = control.transition
-    if control.timed and not horizon:
-        raise ValueError("this control model depends on the time step, so it needs a horizon")
     if callable(given):
         return _tabulated(given, K, labels, horizon)
     chance = given if given.ndim == 4 else np.atleast_2d(given)[None, :, None]
@@ -105,6 +103,10 @@ def _tabulated(transition: Callable, K: int, labels: Labels, horizon: int | None
     for name, parameter in parameters.items():
         if name not in SITUATION and parameter.default is parameter.empty:
             raise ValueError(f"transition takes {name!r}; it may take last, state, action and time")
+    if "time" in parameters and not horizon:
+        raise ValueError(
+            "this control model depends on the time step, so it needs a horizon (a sweep trains with none)"
+        )
     sizes = horizon, "state" in parameters and states.size, K, actions.size
     shape: Any = [n if axis in parameters else 1 for axis, n in zip(SITUATION, sizes)]
     fits("this control model", 1000, steps=shape[0])  # a step may need a `Model` of its own

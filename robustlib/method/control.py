@@ -5,7 +5,6 @@ the arrays of a `Model`, which is all that the backup sees. There are K controll
 K if C has memory, and otherwise 1.
 """
 
-import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -57,8 +56,6 @@ TEAM = Controller((), "random")  # it seizes nobody, so its one choice is the in
 class Threat(ABC):
     """A control model. Some can be spelt out only when the problem, with its agents and states, is known."""
 
-    timed = False  # whether C depends on the time step
-
     @abstractmethod
     def expand(self, labels: Labels) -> "Control":
         """The same model in full."""
@@ -78,9 +75,7 @@ class Control(Threat):
             raise ValueError("controllers must be a list such as [rl.TEAM, rl.Controller(0)]")
         if np.size(listed[0].agents) and listed[0].hands_over is None:
             raise ValueError("the first controller must be rl.TEAM: an episode begins as if it had just had control")
-        if callable(transition):
-            self.timed = "time" in inspect.signature(transition).parameters
-        else:
+        if not callable(transition):
             chances = np.atleast_1d(floats("transition", transition))
             transition = distributions(chances, lambda *row: f"transition{list(row) or ''}")
         self.transition = transition

@@ -27,7 +27,7 @@ class Names:
         self.shape = tuple(map(len, parts))
         self.named = not all(isinstance(part, range) for part in parts)
 
-    @property
+    @cached_property
     def size(self) -> int:
         """How many there are."""
         if not self.parts:
@@ -59,10 +59,9 @@ class Names:
     def _numbers(self) -> list[dict]:
         return [{name: digit for digit, name in enumerate(part)} for part in self.parts]
 
-    def __getstate__(self) -> dict:
-        """Without the look-up tables, so that using a problem does not change its pickle, or its digest."""
-        vars(self).pop("_numbers", None)
-        return vars(self)
+    def __reduce__(self) -> tuple:
+        """Without what is cached, so that using a problem does not change its pickle, or its digest."""
+        return Names, (self.parts, self.form)
 
     def __iter__(self) -> Iterator:
         return (_pack(self.form, iter(components)) for components in product(*self.parts))

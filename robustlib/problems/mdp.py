@@ -139,7 +139,8 @@ class MDP:
                 i = first(wrong)
                 raise ValueError(f"{self.labels.place(*divmod(places[i], A))}: {fault.format(values[i])}")
         probability = probability / total[row]
-        self.mean_rewards = np.bincount(row, probability * reward, len(rows)).reshape(-1, A)  # 0 where unavailable
+        means = np.bincount(row, probability * reward, len(rows))
+        self.mean_rewards = np.where(available, means, np.nan).reshape(-1, A)
         offsets = np.r_[row.searchsorted(rows), len(row)].astype(np.uint32)
         running = np.r_[0, probability.cumsum()]
         starts = np.flatnonzero(self.start).astype(np.uint32)
