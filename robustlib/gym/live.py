@@ -66,14 +66,12 @@ class Live(gymnasium.Wrapper):
 
     @cached_property
     def labels(self) -> Labels:
-        """The names of its states, actions and agents."""
+        """Its states and actions. Each component of an action is an agent, known by its number."""
         try:
             states: Names = self.states
         except TypeError:  # a network or a function needs no numbers for its observations
             states = Names([], layout(self.observation_space, []))
-        actions = self.actions
-        named = isinstance(actions.form, dict) and not any(actions.form.values())
-        return Labels(states, actions, tuple(actions.form if named else range(len(actions.shape))))
+        return Labels(states, self.actions, tuple(range(len(self.actions.shape))))
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple:
         self.seen, self.info = self.env.reset(seed=seed, options=options)

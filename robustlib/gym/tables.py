@@ -183,8 +183,8 @@ def to_gymnasium(
 
     A worst-case attacker minimises the Q of `solve`: it expects the team to play as well as it can from then on.
     An unavailable action gives way to a uniformly drawn available one. info["action_mask"] suits
-    `action_space.sample`, and for several agents info["joint_action_mask"] has an axis for each. A terminal state's
-    R[s], times γ, is paid on entering it.
+    `action_space.sample`, and info["joint_action_mask"] has an axis for each component of the action. A terminal
+    state's R[s], times γ, is paid on entering it.
     """
     if not isinstance(problem, MDP):
         raise TypeError(f"problem must be an MDP, not {problem!r}")
