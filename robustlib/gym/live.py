@@ -107,7 +107,8 @@ class Live(gymnasium.Wrapper):
         """What the environment takes for joint action number x. It is a copy, which the environment may change."""
         if x not in self._elements:
             self._elements[x] = self.actions.element(x)
-        return copy.copy(self._elements[x])
+        element = self._elements[x]
+        return element if type(element) is int else copy.copy(element)
 
     def _read_mask(self) -> None:
         self.allowed = self.everything
