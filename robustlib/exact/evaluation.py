@@ -6,15 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from .._jit import kernel
 from ..checks import fits
 from ..method.control import Threat
+from ..problems.intentions import LEADING
 from ..problems.mdp import MDP
-from .game import Chain, Game, blank_chain, freeze, stretches
+from .fates import fate
 from .iteration import settle
-from .match import Match
-
-NEGLIGIBLE = 1e-40  # a chance that is dropped, so that an episode is at some point surely over
+from .match import Match, preferences
 
 
 class Evaluation:
@@ -22,16 +20,16 @@ class Evaluation:
 
     def __init__(self, match: Match) -> None:
         self._match = match
-        self._traps: Any = [None] * match.intentions.which.size
+
+        def outset(trial: int) -> tuple:
+            found = settle(match.against(trial), match.horizon, keep=False)
+            return match.at_start(found.v), found.trap
+
         if match.horizon and not match.game.contested:
             self.value = self._fates[0]
+            self._traps: Any = np.full(match.intentions.trials, None)
         else:
-            self.value, self._traps = match.each(self._value)
-
-    def _value(self, trial: int) -> tuple:
-        match = self._match
-        found = settle(match.against(trial), match.horizon, keep=False)
-        return match.at_start(found.v), found.trap
+            self.value, self._traps = match.each(outset)
 
     @cached_property
     def values(self) -> np.ndarray:
@@ -73,9 +71,9 @@ class Evaluation:
         import pandas as pd
 
         match = self._match
-        trials = match.intentions.which
-        table = pd.concat({trial: attacks(match, trial) for trial in range(trials.size)}, names=["trial"])
-        return match.named(table.reset_index(0, drop=not trials.ndim).reset_index(drop=True))
+        table = pd.concat([attacks(match, trial) for trial in range(np.size(self.value))], ignore_index=True)
+        axes = ("trial",) * np.ndim(self.value) + match.axes
+        return match.named(table.drop(columns=[axis for axis in LEADING if axis not in axes]))
 
     @cached_property
     def _fates(self) -> Sequence:
@@ -97,66 +95,16 @@ def attacks(match: Match, trial: int) -> Any:
     found = settle(game, match.horizon)
     q = found.q
     fits("this table", 16, entries=q.size, controllers=len(match.controllers))
-    shares = game.policy[: len(q), :M] * np.ones((len(q), M, 1, 1)) * ~match.problem.terminal[:, None]
-    chances = shares[..., None] * game.model.chance.swapaxes(1, 2) * game.model.worst
+    intends = game.policy[: len(q), :M] * ~match.problem.terminal[:, None]
+    seizes = game.model.chance.swapaxes(1, 2) * game.model.worst
+    chances = intends[..., None] * seizes * np.ones((len(q), 1, 1, 1, 1))  # (T, M, S, A, K)
     t, last, s, a, k = index = chances.nonzero()
     options = np.c_[k % M * A + a, game.model.moves[k, a]].T  # the first is to let the intention through
-    move = options[np.nanargmin(found.tied_plan()[t, s, options], axis=0), range(len(k))]
-    kept = q[t, s, options[0]]
-    made = q[t, s, move]
+    move = options[np.nanargmin(preferences(found)[t, s, options], axis=0), range(len(k))]
+    kept, made = q[t, s, [options[0], move]]
+    table = pd.DataFrame(dict(trial=trial, time=t, last=last, state=s, controller=k, chance=chances[index]))
     cost = np.subtract(kept, made, where=kept > made, out=np.zeros(len(k)))
-    table = pd.DataFrame(
-        dict(time=t, last=last, state=s, controller=k, chance=chances[index], intended=a, executed=move % A, cost=cost)
-    )
-    return table.drop(columns=["time"] * (not match.horizon) + ["last"] * (M == 1))
-
-
-def fate(match: Match, trial: int) -> list[float]:
-    """The return (if there is a horizon), the chance of failing, and the chance of not finishing."""
-    game = match.against(trial)
-    S, M, _ = game.shape
-    plan = match.plan(game)
-    chain = blank_chain(game)
-    mass = np.zeros((2, S * M))
-    mass[0, ::M] = match.problem.start
-    totals = np.array([0.0, 0.0, 1.0])
-    if match.horizon:
-        for start, stop in stretches(game, match.horizon):
-            flow(game, start, stop, plan, chain, mass, totals)
-            if not totals[2]:
-                break
-    else:
-        from .chains import Markov  # it needs SciPy, which is slow to import
-
-        freeze(game, 0, plan[0], chain)
-        markov = Markov(chain, gamma=1.0)
-        totals[1:] = (mass[0] * [markov.total(chain.fails), markov.total(0, at_roots=1)]).sum(axis=1)
-    totals[1:] = totals[1:].clip(0, 1)
-    return totals.tolist()
-
-
-@kernel
-def flow(game: Game, start: int, stop: int, q: np.ndarray, chain: Chain, mass: np.ndarray, fate: np.ndarray) -> None:
-    """Push the chance of being at each node, mass[t % 2], from time `start` to `stop`, and add up its `fate`."""
-    for t in range(start, stop):
-        if t == 0 or max(len(q), len(game.model.chance), len(game.policy)) > 1:
-            freeze(game, t, q[t % len(q)], chain)
-        now = mass[t % 2]
-        then = mass[1 - t % 2]
-        reward = fails = left = 0.0
-        for node, here in enumerate(now):
-            now[node] = 0.0
-            if here > NEGLIGIBLE:
-                reward += here * chain.reward[node]
-                fails += here * chain.fails[node]
-                for i in range(chain.first[node], chain.first[node + 1]):
-                    then[chain.after[i]] += here * chain.probability[i]
-                    left += here * chain.probability[i]
-        fate[0] += game.table.gamma ** float(t) * reward
-        fate[1] += fails
-        fate[2] = left
-        if not left:
-            break
+    return table.assign(intended=a, executed=move % A, cost=cost)
 
 
 def evaluate(problem: MDP, policy: Any, control: Threat | None = None, *, horizon: int | None = None) -> Evaluation:

@@ -13,7 +13,7 @@ from .._jit import assume, inline, kernel
 from .._threads import budgets
 from ..checks import fits
 from ..method.control import Model
-from ..method.controllers import Situation, reply
+from ..method.controllers import Situation, spread
 from ..method.values import worth
 from ..problems.mdp import FAILS, Table
 from ..sampling import situation
@@ -23,9 +23,9 @@ class Game(NamedTuple):
     table: Table
     rewards: np.ndarray  # (S, A) the mean reward; NaN if the action is unavailable
     model: Model  # whose `chance` has time, T|1, as its first axis
-    policy: np.ndarray  # (T|1, M|1, S, A) probabilities; empty if the team plays its best
+    policy: np.ndarray  # (T|1, M|1, S, A) probabilities; the last axis is empty if the team plays its best
     shape: tuple[int, int, int]  # S, M, A
-    best: np.ndarray = np.zeros((0, 0), np.uint32)  # (S, M): the team's actions for `freeze`, if it has no policy
+    best: np.ndarray = np.zeros((0, 0), int)  # (S, M): the team's actions for `freeze`, if it has no policy
     layer: tuple[int, int] = (0, 1)  # the first σ to work on, and the step to the next: (σ, M) leaves the others alone
 
     @property
@@ -35,12 +35,15 @@ class Game(NamedTuple):
 
 
 class Values(NamedTuple):
-    """What `sweep` fills in. Each array keeps time t at t modulo its length, so a `v` of length 1 changes in place."""
+    """A game's values. Each array keeps time t at t modulo its length, so a `v` of length 1 changes in place."""
 
-    v: np.ndarray  # (T + 1, S, M)
+    v: np.ndarray  # (T + 1, S, M): +inf where it is unbounded, and NaN where it has no limit
     q: np.ndarray  # (T, S, M·A)
     score: np.ndarray  # (T, S, M·A): what each intention is worth, if the team plays its best
     best: np.ndarray  # (T, S, M): the intention with the highest score
+    error: float = 0.0  # how far off the values may be
+    ranks: np.ndarray | None = None  # what attackers minimise in place of Q, whose ties may hide a loop
+    trap: int | None = None  # a state in which the team loses for ever, if it can get there from the start
 
 
 class Chain(NamedTuple):
@@ -60,13 +63,13 @@ def blank_values(game: Game, times: int) -> Values:
     S, M, A = game.shape
     fits("this game", 32, steps=times, states=S, controllers=M, joint_actions=A)
     q, score = np.empty((2, times, S, M * A))
-    return Values(np.zeros((times + 1, S, M)), q, q if game.model.alone else score, np.zeros((times, S, M), np.uint32))
+    return Values(np.zeros((times + 1, S, M)), q, q if game.model.alone else score, np.zeros((times, S, M), int))
 
 
 def blank_chain(game: Game) -> Chain:
     """Room for any chain of this game."""
     S, M, A = game.shape
-    heirs = min(M, 2 * game.model.chance.any(axis=(0, 1, 3)).sum(axis=1).max())  # the σ′ that can follow one σ
+    heirs = min(M, 2 * successions(game).sum(axis=1).max())  # the σ′ that can follow one σ
     n = M * heirs * len(game.table.after)
     fits("this game", 12, outcomes=n)
     first = np.zeros(S * M + 1, np.uint32)
@@ -74,15 +77,18 @@ def blank_chain(game: Game) -> Chain:
 
 
 @inline
-def model_at(game: Game, t: int) -> Model:
+def stage(game: Game, t: int, s: int, last: int) -> tuple[np.ndarray, Situation]:
+    """At one node and time: the chance of each intention, and who may take over."""
     chance = game.model.chance
-    return Model(chance[t % len(chance)], *game.model[1:])
+    policy = game.policy
+    model = Model(chance[t * (len(chance) > 1)], *game.model[1:])
+    return policy[t * (len(policy) > 1), last * (policy.shape[1] > 1), s], situation(model, s, last)
 
 
 @inline
-def policy_at(game: Game, t: int, s: int, last: int) -> tuple[int, int, int]:
-    """Where `game.policy` has the chance of each intention."""
-    return t * (len(game.policy) > 1), last * (game.policy.shape[1] > 1), s
+def varies(game: Game, q: np.ndarray) -> bool:
+    """Whether each time step has a Q, a control model or a policy of its own."""
+    return len(q) > 1 or len(game.model.chance) > 1 or len(game.policy) > 1
 
 
 @inline
@@ -91,7 +97,6 @@ def back_up(game: Game, t: int, values: Values) -> float:
     S, M, A = game.shape
     first, stride = game.layer
     table = game.table
-    model = model_at(game, t)
     later = values.v[(t + 1) % len(values.v)]
     v = values.v[t % len(values.v)]
     now = t % len(values.q)
@@ -107,17 +112,17 @@ def back_up(game: Game, t: int, values: Values) -> float:
                         future += table.probability[i] * later[table.after[i], heir]
                 q[heir * A + x] = game.rewards[s, x] + table.gamma * future
         for last in range(first, M, stride):
-            control = situation(model, s, last)
-            if len(game.policy):
+            intends, control = stage(game, t, s, last)
+            if len(intends):
                 value = 0.0
-                for a, share in enumerate(game.policy[policy_at(game, t, s, last)]):
+                for a, share in enumerate(intends):
                     if share > 0:
                         value += share * worth(q, control, a)
             else:
                 value, choice = -np.inf, 0
                 for a in range(A):
                     score = q[a]
-                    if not model.alone:
+                    if not game.model.alone:
                         values.score[now, s, last * A + a] = score = worth(q, control, a)
                     choice = a if score > value else choice  # written so that the processor has no branch to guess
                     value = score if score > value else value
@@ -133,16 +138,17 @@ def sweep(game: Game, start: int, stop: int, values: Values) -> float:
 
     After a change of 0, earlier times could change nothing, and are skipped.
     """
-    steady = max(len(values.q), len(game.model.chance), len(game.policy)) == 1
     for t in range(start - 1, stop - 1, -1):
-        if game.model.alone and not len(game.policy):  # a second copy, without σ, is a third faster
+        if game.model.alone and not game.policy.shape[3]:  # a second copy, without σ, is a third faster
             assume((game.shape[1], values.v.shape[2]) + game.layer, (1, 1, 0, 1))  # type: ignore[call-arg]
             change = back_up(game, t, values)
         else:
             change = back_up(game, t, values)
-        if steady and change == 0:
+        if varies(game, values.q):
+            change = np.inf
+        if change == 0:
             break
-    return change if steady else np.inf
+    return change
 
 
 def stretches(game: Game, horizon: int) -> Iterator:
@@ -152,66 +158,70 @@ def stretches(game: Game, horizon: int) -> Iterator:
         yield start, min(start + length, horizon)
 
 
-@inline
-def spread(q: np.ndarray, control: Situation, a: int, share: float, mix: np.ndarray) -> None:
-    """Add `share` of intention a to `mix`, over the columns of Q that the controllers make of it."""
-    for k in range(len(control.choices)):
-        if control.chance[a, k] > 0:
-            reply(q, control, a, k, share * control.chance[a, k], mix)
-
-
 @kernel
-def freeze(game: Game, t: int, q: np.ndarray, chain: Chain) -> None:
-    """Fill `chain`: the team plays its policy or else `best`, and worst-case attackers minimise `q`."""
+def freeze(game: Game, t: int, plan: np.ndarray, chain: Chain) -> None:
+    """Fill `chain`: the team plays its policy or else `best`, and worst-case attackers minimise `plan` (S, M·A)."""
     S, M, A = game.shape
     first, stride = game.layer
-    table = game.table
-    model = model_at(game, t)
+    mix = chain.mix
     n = np.uint32(0)
-    for s, last in np.ndindex(S, M):
-        node = s * M + last
-        reward = ends = fails = 0.0
-        columns = range(0)
-        if model.alone and not len(game.policy):  # the same as below, but faster
-            columns = range(game.best[s, 0], game.best[s, 0] + 1)
-            chain.mix[columns.start] = 1.0
-        elif stride == 1 or last == first:
-            columns = range(M * A)
+    for node in range(first, S * M, stride):
+        chain.first[node] = n
+        chain.reward[node] = chain.ends[node] = chain.fails[node] = 0.0
+        if game.model.alone and not game.policy.size:  # the same as below, but faster
+            n = extend(game, chain, node, n, node * A + game.best[node, 0], 0, 1.0)
+        else:
+            s, last = divmod(node, M)
+            intends, control = stage(game, t, s, last)
             for a in range(A):
-                share = game.policy[policy_at(game, t, s, last)][a] if len(game.policy) else a == game.best[s, last]
+                share = intends[a] if len(intends) else a == game.best[s, last]
                 if share > 0:
-                    spread(q[s], situation(model, s, last), a, share, chain.mix)
-        for column in columns:
-            share = chain.mix[column]
-            if share > 0:
-                chain.mix[column] = 0.0
-                heir, x = divmod(column, A) if M > 1 else (0, column)
-                row = np.uint32(s * A + x)
-                reward += share * game.rewards[s, x]
-                for i in range(table.first[row], table.first[row + 1]):
-                    p = share * table.probability[i]
-                    if table.ends[i]:
-                        ends += p
-                        fails += p * (table.ends[i] == FAILS)
-                    else:
-                        chain.after[n] = table.after[i] * M + heir
-                        chain.probability[n] = p
-                        n = np.uint32(n + 1)
+                    spread(plan[s], control, a, share, mix)
+            for heir, x in np.ndindex(M, A):
+                column = heir * A + x
+                if mix[column] > 0:
+                    n = extend(game, chain, node, n, s * A + x, heir, mix[column])
+                    mix[column] = 0.0
         chain.first[node + 1] = n
-        chain.reward[node] = reward
-        chain.ends[node] = ends
-        chain.fails[node] = fails
+
+
+@inline
+def extend(game: Game, chain: Chain, node: int, n: np.uint32, row: int, heir: int, share: float) -> np.uint32:
+    """Add `share` of a row of the table to the chain, which has n entries so far. Gives how many it then has."""
+    table = game.table
+    chain.reward[node] += share * game.rewards.flat[row]
+    for i in range(table.first[row], table.first[row + 1]):
+        p = share * table.probability[i]
+        if table.ends[i]:
+            chain.ends[node] += p
+            chain.fails[node] += p * (table.ends[i] == FAILS)
+        else:
+            chain.after[n] = table.after[i] * game.shape[1] + heir
+            chain.probability[n] = p
+            n = np.uint32(n + 1)
+    return n
 
 
 @kernel
-def expect(game: Game, q: np.ndarray, key: np.ndarray, means: np.ndarray, mix: np.ndarray) -> None:
-    """means[s, σ, a]: the mean of `key` over what is executed if the team intends a, and attackers minimise `q`."""
+def expect(game: Game, plan: np.ndarray, key: np.ndarray, means: np.ndarray, mix: np.ndarray) -> None:
+    """means[s, σ, a]: the mean of `key` over what is executed if the team intends a, and attackers minimise `plan`."""
     for s, last, a in np.ndindex(game.shape):
-        spread(q[s], situation(model_at(game, 0), s, last), a, 1.0, mix)
-        total = 0.0 * q[s, a]
-        for moves in game.model.moves:
-            for column in moves[a]:
-                if mix[column] > 0:
-                    total += mix[column] * key[s, column]
-                    mix[column] = 0.0
+        _, control = stage(game, 0, s, last)
+        spread(plan[s], control, a, 1.0, mix)
+        total = 0.0 * plan[s, a]  # NaN if a is unavailable
+        for column in control.moves[:, a].flat:
+            if mix[column] > 0:
+                total += mix[column] * key[s, column]
+                mix[column] = 0.0
         means[s, last, a] = total
+
+
+def origins(table: Table) -> np.ndarray:
+    """The state from which each outcome comes."""
+    counts = np.diff(table.first[:: table.n_actions])
+    return np.arange(len(counts)).repeat(counts)
+
+
+def successions(game: Game) -> np.ndarray:
+    """(M, K): which controllers can ever follow each σ."""
+    return game.model.chance.max(axis=(0, 1, 3)) > 0

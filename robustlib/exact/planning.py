@@ -3,7 +3,6 @@
 import numpy as np
 
 from ..method.control import Threat
-from ..problems.axes import axes
 from ..problems.mdp import MDP
 from ..problems.policy import Policy
 from .evaluation import Evaluation
@@ -18,19 +17,17 @@ class Solution(Evaluation):
     """
 
     def __init__(self, match: Match) -> None:
-        v, q, score, best, _, error, trap = settle(match.game, match.horizon)
+        v, q, score, best, error, _, self._traps = settle(match.game, match.horizon)
         self._match = match
-        self._traps = trap
-        v = match.bounded(v)
-        self.values = match.shown(v)[..., 0]
+        values = match.shown(match.bounded(v))
+        self.values = values[..., 0]
         self.value = match.at_start(v)
-        self.q = match.shown(np.fmax(q, -np.inf))
-        actions = match.shown(best).astype(np.int64)
-        ties = match.shown(score) >= match.shown(v - 2 * error - 1e-12 * abs(v))
+        actions = match.shown(best)
+        ties = match.shown(score) >= values - 2 * error - 1e-12 * abs(values)
         np.put_along_axis(ties, actions, True, axis=-1)
-        memory = match.controllers if match.game.shape[1] > 1 else ()
-        names = axes(trials=False, time=bool(match.horizon), memory=bool(memory))
-        self.policy = match.policy = Policy(actions[..., 0], names, match.problem, ties, memory)
+        self.q = match.shown(np.fmax(q, -np.inf, out=q))
+        memory = match.controllers if "last" in match.axes else ()
+        self.policy = match.policy = Policy(actions[..., 0], match.axes, match.problem, ties, memory)
 
 
 def solve(problem: MDP, control: Threat | None = None, *, horizon: int | None = None) -> Solution:

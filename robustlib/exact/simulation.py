@@ -1,17 +1,17 @@
 """`simulate`: play test episodes, whose mean is what `evaluate` computes."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from .._jit import kernel
 from .._threads import budgets
-from ..binding import namers
 from ..checks import fits, whole
 from ..method.control import Threat
 from ..problems.mdp import FAILS
-from ..sampling import STRIDE, draw, first_key, interfere, outcome, situation, start_state, uniform
-from .game import Game, model_at, policy_at
+from ..sampling import STRIDE, draw, first_key, interfere, outcome, start_state, uniform
+from .game import Game, stage
 from .match import Match
 
 LONGEST = 10_000_000  # steps after which an episode without a horizon is given up as endless
@@ -32,8 +32,8 @@ def play(game: Game, plan: np.ndarray, horizon: int, episodes: np.ndarray, log: 
         while not e.ends and e.time < horizon:
             t = e.time
             e.state = s = e.after
-            e.intended = a = draw(game.policy[policy_at(game, t, s, e.last)], uniform(e.key, 1))
-            control = situation(model_at(game, t), s, e.last)
+            intends, control = stage(game, t, s, e.last)
+            e.intended = a = draw(intends, uniform(e.key, 1))
             q = plan[min(t, len(plan) - 1), s]
             e.controller, e.last, e.executed = interfere(q, control, a, uniform(e.key, 2), uniform(e.key, 3))
             i = outcome(table, s, e.executed, uniform(e.key, 4))
@@ -60,7 +60,7 @@ class Simulation:
     def __init__(self, match: Match, episodes: int, seed: int) -> None:
         self._match = match
         self._seed = seed
-        trials = match.intentions.which.size
+        trials = math.prod(match.intentions.trials)
         fits("this simulation", 34 + 200 / trials, trials=trials, episodes=episodes)
 
         def run(trial: int) -> tuple:
@@ -69,7 +69,6 @@ class Simulation:
 
         self.returns, self.failed, self.lengths = match.each(run)
 
-    @np.errstate(over="ignore")  # keys wrap around, which NumPy warns of when the loop runs as Python
     def _play(self, trial: int, first: int, n: int, log: np.ndarray) -> np.ndarray:
         """n episodes from number `first` on. Each has a key of its own, so that it can be played again."""
         match = self._match
@@ -77,8 +76,7 @@ class Simulation:
         episodes["key"] = np.random.PCG64(first_key(self._seed, trial)).advance(first).random_raw(n)
         latest = self._latest
         if latest[0] != trial:  # asking for one trajectory after another must not solve the game each time
-            game = match.against(trial)
-            self._latest = latest = trial, game, match.plan(game)
+            self._latest = latest = trial, *match.opposed(trial)
         _, game, plan = latest
         done = 0
         for budget in budgets():
@@ -101,7 +99,7 @@ class Simulation:
         log = np.zeros(steps, EPISODE)
         self._play(trial, episode, 1, log)
         table = pd.DataFrame(log[SHOWN])
-        return self._match.named(table) if namers(self._match.problem) else table
+        return self._match.named(table) if self._match.problem.labels.states.named else table
 
     def __repr__(self) -> str:
         size = " trials × ".join(f"{n:,}" for n in self.returns.shape)

@@ -12,9 +12,8 @@ import numpy as np
 from scipy import sparse
 
 from .._threads import budgets
-from ..problems.mdp import Table
 from .chains import TOO_SLOW, Markov, distances
-from .game import Game, blank_chain, expect, freeze
+from .game import Game, Values, blank_chain, expect, freeze, origins, sweep
 
 ROUNDING = 2e-15
 
@@ -24,19 +23,15 @@ def ranked(keys: list) -> np.ndarray:
 
     A key is a pair of arrays: the numbers to compare, and how far rounding may have moved each.
     """
-    blank = 0 * keys[0][0]  # NaN where unavailable
-    rank = np.zeros(blank.shape)
+    rank = 0 * keys[0][0]  # NaN where unavailable, which sorts last
     rows = np.arange(len(rank))[:, None]
     for key, noise in keys:
-        order = rows, np.lexsort((key, rank))
-        apart = np.diff(key[order]) > noise[order][:, 1:] + noise[order][:, :-1]
-        rank[order] = np.insert(apart | (np.diff(rank[order]) > 0), 0, 0, axis=1).cumsum(axis=1)
-    return rank + blank
-
-
-def by_row(table: Table, weights: np.ndarray) -> Any:
-    """The matrix that weighs the table's outcomes, and adds up those of each row."""
-    return sparse.csr_array((weights, np.arange(len(weights)), table.first))
+        order = np.lexsort((key, rank))
+        lower = rows, order[:, :-1]
+        upper = rows, order[:, 1:]
+        apart = (rank[upper] > rank[lower]) | (key[upper] - key[lower] > noise[upper] + noise[lower])
+        rank[upper] = apart.cumsum(axis=1) + 0 * rank[upper]
+    return rank
 
 
 def checksum(*arrays: np.ndarray) -> tuple:
@@ -59,25 +54,24 @@ class Verdict:
         self.values = np.select([unbounded, self.falls], [np.inf, -np.inf], bias)
 
 
-def comparisons(game: Game, stakes: np.ndarray, free_loops: bool) -> Callable:
-    """A function from a verdict to the keys by which it compares the columns of Q. `stakes` is the mean |reward|."""
+def comparisons(game: Game, averages: Any, free_loops: bool) -> Callable:
+    """A function from a verdict to the keys by which it compares the columns of Q."""
     table = game.table
     S, M, A = game.shape
-    rewards = game.rewards.reshape(-1, 1)
-    going = table.gamma * table.probability * (table.ends == 0)
-    sums = by_row(table, going)
-    state = np.arange(S).repeat(np.diff(table.first[::A]))
-    leak = by_row(table, table.probability) @ np.where(table.ends[:, None], 1, 1 - table.gamma)
+    state = origins(table)
+    reward = table.reward[:, None]
+    going = table.gamma * (table.ends == 0)[:, None]
     # Rewards that cancel round a loop do so only within rounding, and the loop must still look free.
-    dust = 1e-13 * table.reward.max(where=going > 0, initial=0) * free_loops
+    dust = 1e-13 * reward.max(where=going > 0, initial=0) * free_loops
 
-    def columns(rows: np.ndarray) -> np.ndarray:
-        """From (S·A, M|1) to the shape of Q, with NaN where unavailable."""
-        return (rows + rewards * np.zeros(M)).reshape(S, A, M).swapaxes(1, 2).copy().reshape(S, -1)
+    def mean(x: np.ndarray) -> np.ndarray:
+        """From a number for each outcome and σ′ to their mean for each column of Q, with NaN where unavailable."""
+        means = (averages @ x).reshape(S, A, M).swapaxes(1, 2) + 0 * game.rewards[:, None]
+        return means.reshape(S, -1)
 
-    def ahead(x: np.ndarray) -> np.ndarray:
-        """The mean of x at the next node, for each column of Q."""
-        return columns(sums @ x.reshape(S, M)[table.after])
+    def ahead(x: np.ndarray, at_end: float = 0) -> np.ndarray:
+        """The mean of x at the next node."""
+        return mean(going * x.reshape(S, M)[table.after] + (1 - going) * at_end)
 
     def keys(verdict: Verdict, timing: bool) -> list:
         markov = verdict.markov
@@ -91,16 +85,17 @@ def comparisons(game: Game, stakes: np.ndarray, free_loops: bool) -> Callable:
             gain = np.where(falls == verdict.rises, verdict.gain, np.where(falls, -size, size))
             found.append((ahead(gain), 1e-13 * ahead(size)))
             if drift.max() <= 0:  # and a slim chance of escaping one would be lost in the gain's rounding
-                escape = ahead(markov.total(markov.leak, drift == 0)) + columns(leak)
+                escape = ahead(markov.total(markov.leak, drift == 0), at_end=1)
                 found.append((escape, 1e-13 * escape))
 
         # Q − V, from differences of the bias, which stay exact when it is huge.
         scale = abs(verdict.reward).max()
-        here = bias[::M].repeat(A)[:, None]
-        steps = bias.reshape(S, M)[table.after] - bias[state * M, None]
-        advantage = columns(sums @ steps + (rewards - leak * here)) + ahead(verdict.fine)
-        own = stakes.reshape(-1, 1) + abs(leak * here) + np.minimum(abs(here), scale)
-        noise = ROUNDING * columns(sums @ abs(steps) + own) + 1e-20 * min(scale, 1)
+        here = bias[state * M, None]
+        step = going * (bias.reshape(S, M)[table.after] - here)
+        lost = (1 - going) * here
+        advantage = mean(reward - lost + step) + ahead(verdict.fine)
+        terms = abs(reward) + abs(lost) + np.minimum(abs(here), scale) + abs(step)
+        noise = ROUNDING * mean(terms) + 1e-20 * min(scale, 1)
         noise += dust + 2 * verdict.error.reshape(S, M).max(axis=1, keepdims=True)
         if not free_loops:  # where every step costs, only escape can mend −inf
             noise[ahead(falls) > 0] = 1e300
@@ -133,17 +128,17 @@ def repeat(assess: Callable, improve: Callable) -> Verdict:
     return verdict
 
 
-def finish(game: Game, plan: np.ndarray, free_loops: bool) -> tuple:
-    """Improve the team's `best` actions in place, and the attackers' `plan`, until neither side can do better.
-
-    Gives V (S, M), which is +inf where it is unbounded and NaN where it has no limit; the final plan; and the trap.
-    """
+def finish(game: Game, guess: Values, free_loops: bool) -> Values:
+    """Start from the choices in `guess`, and improve them until neither side can do better."""
     table = game.table
-    best = game.best
-    _, M, A = game.shape
+    S, M, A = game.shape
+    best = guess.best[0]
+    plan = guess.q[0]
+    game = game._replace(best=best)
     chain = blank_chain(game)
-    stakes = (by_row(table, table.probability) @ abs(table.reward)).reshape(-1, A)
-    keys = comparisons(game, stakes, free_loops)
+    averages = sparse.csr_array((table.probability, np.arange(len(table.after)), table.first))  # over each row
+    stakes = (averages @ abs(table.reward)).reshape(S, A)
+    keys = comparisons(game, averages, free_loops)
     order = plan.argsort(kind="stable").argsort() + 0 * plan  # the plan, without ties
     rounds = zip(range(500 + min(20 * plan.size, 40_000_000 // plan.size)), budgets())
     latest: Any = None, None
@@ -178,7 +173,7 @@ def finish(game: Game, plan: np.ndarray, free_loops: bool) -> tuple:
             return
         timing = verdict.bias.min() < 0  # else no free loop can help it
         rank = ranked([(-intended(key), intended(noise)) for key, noise in keys(verdict, timing)])
-        beaten = rank[np.arange(best.size), best.flat] > np.nanmin(rank, axis=1)
+        beaten = rank[np.arange(best.size), best.flat] > 0
         best.flat[beaten] = np.nanargmin(rank[beaten], axis=1)
 
     verdict = repeat(lambda: (checksum(best), repeat(judge, improve_attack)), improve_team)
@@ -193,4 +188,6 @@ def finish(game: Game, plan: np.ndarray, free_loops: bool) -> tuple:
     if verdict.falls[table.starts * M].any():
         sinks = markov.roots[verdict.drift < 0]
         trap = sinks[distances(markov.P, table.starts * M)[sinks].argmin()] // M
-    return v.reshape(-1, M), plan, trap
+    v = v.reshape(1, S, M)
+    sweep(game, 1, 0, guess._replace(v=v.repeat(2, axis=0), best=guess.best.copy()))  # for Q and the scores
+    return guess._replace(v=v, error=0.0, ranks=plan[None], trap=trap)

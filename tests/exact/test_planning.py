@@ -306,3 +306,24 @@ def test_a_budget_on_a_random_graph_equals_a_long_horizon():
     rng = np.random.default_rng(0)
     problem = rl.MDP(tabulated(rng.integers(300, size=(300, 3, 3)), [0.5, 0.3, 0.2]), rng.random((300, 3)), gamma=0.95)
     assert solved(problem, rl.budget(8)).values == near(rl.solve(problem, rl.budget(8), horizon=400).values[0])
+
+
+@pytest.mark.parametrize("threat", [None, rl.attack(0.1), rl.budget(2)])
+def test_few_states_with_many_actions_equal_a_long_horizon(threat):
+    rng = np.random.default_rng(0)
+    P = tabulated(rng.integers(15, size=(15, 256, 3)), [0.5, 0.3, 0.2])
+    problem = rl.MDP(P, rng.normal(size=(15, 256)), gamma=0.9, terminal=[14], actions=(4,) * 4)
+    assert solved(problem, threat).values == near(rl.solve(problem, threat, horizon=250).values[0])
+
+
+def test_two_slippery_chains_that_never_meet():
+    """Each ends at its own prize, so the states cannot all be ordered from the best one."""
+    n = 5000
+    s = np.arange(n)
+    back, on = np.maximum(s - 1, 0), np.minimum(s + 1, n - 1)
+    after = np.array([[back, on], [on, back]]).transpose(2, 0, 1)
+    R = np.full(2 * n, -1.0)
+    R[n - 1], R[-1] = 7, -3
+    problem = rl.MDP(tabulated(np.r_[after, after + n], [0.8, 0.2]), R, gamma=1, terminal=[n - 1, 2 * n - 1])
+    steps = (n - 1 - s[100:]) / 0.6  # distance over drift, away from the wall
+    assert rl.solve(problem).values.reshape(2, n)[:, 100:] == near([7 - steps, -3 - steps])
