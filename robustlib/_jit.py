@@ -21,16 +21,19 @@ import numpy as np
 from llvmlite import binding, ir
 from numba.core import caching, codegen, compiler, serialize
 from numba.core.cgutils import pack_array, raw_memcpy, unpack_tuple
-from numba.extending import intrinsic, register_jitable
+from numba.core.typing.templates import infer_global
+from numba.extending import intrinsic
 
 from ._source import fingerprint
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 config: Any = numba.config
+_parts: list = []  # Numba holds them only weakly
 
 # Our loops allocate nothing, so they do without reference counts, which would cost more than the arithmetic.
-OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+OPTIONS: dict = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+PART_OPTIONS: dict = OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
 
 if config.DISABLE_JIT:  # the random numbers wrap around on purpose, of which Python would warn
     warnings.filterwarnings("ignore", "overflow encountered in scalar", module="robustlib")
@@ -82,26 +85,38 @@ class _PartCompiler(compiler.Compiler):
         return super().compile_extra(function)
 
 
-class _LoopCompiler(compiler.Compiler):
-    """Unrolls every short loop, however deeply they nest, and leaves the loops over trials to the vectoriser."""
+# LLVM's options, each with its default and with its value for the learning loop. That unrolls every short loop, however
+# deeply they nest, and no other. It leaves the loops over trials to the vectoriser, one vector at a time.
+_TUNING = {
+    "unroll-threshold-aggressive": (300, 5000),
+    "unroll-full-max-count": (2**32 - 1, 12),
+    "unroll-max-count": (2**32 - 1, 1),
+    "force-vector-interleave": (0, 1),
+}
 
+
+class _LoopCompiler(compiler.Compiler):
     def compile_extra(self, function: Any) -> Any:
         self.state.flags.noalias = True
-        _unroll(size=5000, trips=12)
+        _tune(True)
         try:
             return super().compile_extra(function)
         finally:
-            _unroll(size=300, trips=2**32 - 1)  # LLVM's defaults
+            _tune(False)
 
 
-def _unroll(size: int, trips: int) -> None:
-    binding.set_option("", f"-unroll-threshold-aggressive={size}")
-    binding.set_option("", f"-unroll-full-max-count={trips}")
+def _tune(on: bool) -> None:
+    for option, values in _TUNING.items():
+        binding.set_option("", f"-{option}={values[on]}")
 
 
 def inline(function: F) -> F:
     """Let kernels use a function, at no cost for the call. From Python it stays an ordinary function."""
-    return register_jitable(forceinline=True, pipeline_class=_PartCompiler, **OPTIONS)(function)
+    if not config.DISABLE_JIT:
+        part = numba.njit(function, pipeline_class=_PartCompiler, **PART_OPTIONS)
+        infer_global(function, numba.typeof(part))
+        _parts.append(part)
+    return function
 
 
 def kernel(function: F, *hooks: Any) -> F:
@@ -112,7 +127,7 @@ def kernel(function: F, *hooks: Any) -> F:
     if config.DISABLE_JIT:
         return function
     pipeline = _LoopCompiler if hooks else compiler.Compiler
-    dispatcher = numba.njit(nogil=True, pipeline_class=pipeline, **OPTIONS)(function)  # type: ignore[call-overload]
+    dispatcher: Any = numba.njit(function, nogil=True, pipeline_class=pipeline, **OPTIONS)
     with suppress(RuntimeError):  # there is no folder to write in
         dispatcher._cache = _Cache(function)
         files = [each.__code__.co_filename for each in (function, *hooks)]
@@ -168,6 +183,16 @@ def select(typing: Any, condition: Any, yes: Any, no: Any) -> Any:
     return no(numba.boolean, no, no), emit
 
 
+@_primitive(lambda: None)
+def seldom(typing: Any) -> Any:
+    """Keep this branch a jump. Nor will the loop around it become vector instructions, whose gathers are slow."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)
+
+    return numba.void(), emit
+
+
 @_primitive(lambda like, known: known)
 def constant(typing: Any, like: Any, known: Any) -> Any:
     """`known`, whose arrays the compiler can read, with the type of `like`, so that no callee is compiled again."""
@@ -182,6 +207,7 @@ def on_stack(typing: Any, arrays: Any) -> Any:
         views = _views(context, builder, arrays, arguments[0])
         for view in views:
             room = builder.alloca(view.data.type.pointee, view.nitems)
+            room.align = 64  # so that no vector straddles two cache lines
             raw_memcpy(builder, room, view.data, view.nitems, view.itemsize)
             view.data = room
         return context.make_tuple(builder, arrays, [view._getvalue() for view in views])

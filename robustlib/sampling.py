@@ -21,7 +21,7 @@ def first_key(seed: int, trial: int) -> np.uint64:
 
 
 @inline
-def uniform(key: np.uint64, n: int) -> Any:
+def uniform(key: np.uint64, n: int | np.integer) -> Any:
     """A number in [0, 1), by SplitMix64 (Steele, Lea and Flood, Fast splittable pseudorandom number generators)."""
     z = key + np.uint64(n) * np.uint64(0xD1342543DE82EF95)
     z = (z ^ z >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)

@@ -11,9 +11,8 @@ from .._jit import kernel
 from ..binding import Binding, Model
 from ..checks import floats, whole
 from ..method.control import Threat
-from ..problems.mdp import GOES_ON
+from ..problems.mdp import CUT, GOES_ON
 from ..sampling import draw, interfere, situation
-from ..training.loop import CUT
 from .live import Live
 
 

@@ -12,8 +12,7 @@ import numpy as np
 
 from ..checks import fits
 from ..problems.labels import Labels, Names
-from ..problems.mdp import ENDS, FAILS, GOES_ON
-from ..training.loop import CUT
+from ..problems.mdp import CUT, ENDS, FAILS, GOES_ON
 from .numbering import JOINT, MASK, Numbering, layout, unmasked
 from .teams import Team
 

@@ -14,10 +14,9 @@ from ..checks import fits, whole
 from ..exact.simulation import Simulation
 from ..method.control import Threat
 from ..problems.labels import Labels, Names
-from ..problems.mdp import FAILS
+from ..problems.mdp import CUT, FAILS
 from ..problems.policy import UNKNOWN, Policy, without_exploration
 from ..sampling import first_key
-from ..training.loop import CUT
 from .attacked import Attacked
 from .live import Live
 

@@ -12,7 +12,6 @@ import numpy as np
 
 from .._jit import address_of, c_function, call, inline
 from ..checks import fits, fraction
-from ..problems.axes import Sizes
 from ..problems.mdp import GOES_ON
 from ..training.finishing import Experience
 from ..training.trial import Job, Trial, refresh
@@ -69,7 +68,6 @@ class LiveSource(Live):
         S = self.states.size
         A = self.actions.size
         fits("a table for this environment", observations=S, joint_actions=A)
-        self.sizes = Sizes(S, self.actions.shape, self.labels)
         self.available = np.broadcast_to(True, (S * (horizon or 1), A))
         self.settings = {"gamma": fraction("gamma", 1 if gamma is None else gamma)}
 

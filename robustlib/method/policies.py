@@ -19,6 +19,7 @@ class EpsilonGreedy(NamedTuple):
     ties: int  # how many actions have the best score
     explore: float  # the probability of each available action,
     exploit: float  # and what each of the best has on top of that
+    span: range  # the best actions all lie here
 
 
 @inline
@@ -35,11 +36,14 @@ def highest(score: np.ndarray) -> float:
 def epsilon_greedy(score: np.ndarray, epsilon: float) -> EpsilonGreedy:
     """The ε-greedy policy for these scores."""
     best = highest(score)
-    ties = available = 0
+    ties = available = place = 0
     for a in range(len(score)):
-        ties += score[a] == best
+        if score[a] == best:
+            ties += 1
+            place += a  # if there is no tie, this is the argmax
         available += not math.isnan(score[a])
-    return EpsilonGreedy(score, best, ties, epsilon / available, (1 - epsilon) / ties)
+    span = range(place, place + 1) if ties == 1 else range(len(score))
+    return EpsilonGreedy(score, best, ties, epsilon / available, (1 - epsilon) / ties, span)
 
 
 @inline

@@ -29,10 +29,10 @@ def updated(q: float, alpha: float, reward: float, gamma: float, v: float) -> fl
 def v_kappa(q: np.ndarray, control: Situation, policy: EpsilonGreedy) -> float:
     """Equation 5, Q(κ): the team intends its best action, and then whoever has control answers it."""
     total = 0.0
-    for a in range(len(policy.score)):
+    for a in policy.span:
         if is_greedy(policy, a):
             total += worth(q, control, a)
-    return total / policy.ties  # the team draws among equally good actions
+    return total if policy.ties == 1 else total / policy.ties  # the team draws among equally good actions
 
 
 @inline

@@ -15,6 +15,7 @@ from .outcomes import Outcomes, check_size, read_arrays, read_columns
 from .search import search
 
 GOES_ON, ENDS, FAILS = 0, 1, 2
+CUT = -1  # never in a table: an environment has reached its own time limit
 
 
 class Table(NamedTuple):

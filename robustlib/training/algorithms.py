@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from .._jit import inline
-from ..binding import Binding
+from ..binding import Model
 from ..checks import fraction
 from ..method.control import Threat
 from ..method.threats import attack
 from ..method.values import EXPECTED_KAPPA, KAPPA, KAPPA_STAR, MAX
 from ..problems.labels import Labels
-from .trial import Job, Step, Trial, act_next, update
+from .trial import NOBODY, Job, Step, Trial, act_next, update
 
 
 @inline
@@ -39,14 +39,12 @@ class Algorithm:
     hooks: tuple = (begin, observe)
     weight = 24  # bytes that a trial keeps for each entry of Q
 
-    def job(self, labels: Labels, horizon: int | None = None, under: Threat | None = None, **settings: Any) -> Job:
+    def job(self, labels: Labels, model: Model, under: Model = NOBODY, **settings: Any) -> Job:
         """What the trials of a run have in common. Here an algorithm may refuse the job, or amend it."""
-        model = Binding(self.control, labels, horizon).model
-        real = Binding(under, labels, horizon).model
-        if len({1, model.chance.shape[1], real.chance.shape[1]}) > 2:
+        if len({1, model.chance.shape[1], under.chance.shape[1]}) > 2:
             raise ValueError("the algorithm's control model and `under` both have memory, so need the same controllers")
         target = MAX if model.alone and self.target != EXPECTED_KAPPA else self.target  # κ = 0 is exactly Q-learning
-        return Job(model, real, target, self.sampled, self.chooses, self.control is not None, **settings)
+        return Job(model, under, target, self.sampled, self.chooses, self.control is not None, **settings)
 
     def tables(self, job: Job, labels: Labels, q: np.ndarray) -> Any:
         """The `own` of one trial, whose Q starts as `q` (S, M·A)."""

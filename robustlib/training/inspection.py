@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from ..binding import Binding
 from ..checks import floats, fraction, whole
 from ..problems.axes import arranged
 from ..problems.labels import numbered
 from ..problems.mdp import MDP
 from .algorithms import Algorithm, OneStep
 from .rules import as_algorithm, faithfully
-from .trial import knowing, review
+from .trial import ONE_KEY, knowing, review
 
 
 def state_value(algorithm: Any, q: Any, *, epsilon: float = 0.1) -> float:
@@ -23,11 +24,12 @@ def state_value(algorithm: Any, q: Any, *, epsilon: float = 0.1) -> float:
         raise ValueError(f"q must be one state's Q-values, with at least one finite and none +inf, not {q.tolist()}")
     algorithm = _one_step(algorithm)
     labels = numbered(1, q.shape)
+    assumed = Binding(algorithm.control, labels)
+    if assumed.memory:
+        raise ValueError("this control model has memory, so V needs Q for every controller: use rl.fixed_point")
 
     def work() -> float:
-        job = algorithm.job(labels)
-        if job.model.chance.shape[1] > 1:
-            raise ValueError("this control model has memory, so V needs Q for every controller: use rl.fixed_point")
+        job = algorithm.job(labels, assumed.model)
         trials = knowing(job, np.where(q > -np.inf, q, np.nan).reshape(1, 1, -1), fraction("epsilon", epsilon))
         algorithm.audit(job, labels, trials)
         return trials.v.item()
@@ -52,12 +54,11 @@ def fixed_point(problem: MDP, algorithm: Any, *, epsilon: float = 0.1, sweeps: i
     rewards = np.where(problem.available, problem.mean_rewards, np.nan).reshape(-1, 1)
 
     def work() -> np.ndarray:
-        job = algorithm.job(problem.labels)
+        job = algorithm.job(problem.labels, Binding(algorithm.control, problem.labels).model)
         M = job.model.chance.shape[1]
         trials = knowing(job, np.tile(0 * rewards.reshape(1, S, A), M), epsilon)
         q = trials.q.reshape(S, M, A).mT
         [v] = trials.v
-        keys = np.zeros(1, np.uint64)
         seen = set()
         for _ in range(whole("sweeps", sweeps, 1)):
             target = rewards + onward @ v
@@ -70,7 +71,7 @@ def fixed_point(problem: MDP, algorithm: Any, *, epsilon: float = 0.1, sweeps: i
                 return arranged(np.fmax(trials.q[0], -np.inf), M)
             seen.add(mark)
             q[:] = target.reshape(q.shape)
-            review(job, trials, epsilon, keys)
+            review(job, trials, epsilon, ONE_KEY)
         raise RuntimeError(
             f"iterating {algorithm} has not settled after {sweeps:,} sweeps. With gamma = 1, a value may be unbounded; "
             "if it is only slow, raise `sweeps`."

@@ -10,17 +10,17 @@ import numpy as np
 
 from .._digest import digest
 from .._threads import count_workers, on_threads, progress_bar, show_progress
-from ..binding import memory
+from ..binding import Binding
 from ..checks import fits, floats, whole
 from ..method.control import Threat
 from ..method.values import EXPECTED_KAPPA
-from ..problems.axes import Sizes, axes
 from ..problems.mdp import MDP, step_limit
 from ..problems.policy import Policy
 from .algorithms import OneStep
+from .ledger import Ledger
 from .progress import WORTH_COMPILING, Progress, group_size
 from .rules import as_algorithm, faithfully
-from .runs import Run, block_edges
+from .runs import Run
 from .schedules import Schedule, as_schedule, varies
 from .sources import TableSource
 
@@ -56,14 +56,18 @@ def learn(
     """
     horizon = None if horizon is None else whole("horizon", horizon, 1)
     source = _source(problem, gamma, horizon)
-    sizes = source.sizes
     algorithm = as_algorithm(algorithm)
+    episodes = whole("episodes", episodes)
     trials = whole("trials", trials, 1)
     seed = whole("seed", seed, most=2**128)
     workers = count_workers(workers)
     S, A = source.available.shape
-    max_steps = step_limit(Sizes(S, ()), max_steps)
-    origin = repr(algorithm), horizon, max_steps, memory(under, sizes, horizon), source.settings, (S, A), source.table
+    assumed = Binding(algorithm.control, source.labels, horizon)
+    real = Binding(under, source.labels, horizon)
+    M = len(assumed.memory) or 1
+    settings = source.settings | {"max_steps": step_limit(S, max_steps)}
+
+    origin = repr(algorithm), horizon, real.memory, settings, S, A, source.table
     earlier = initial if isinstance(initial, Run) else None
     before = 0
     if earlier:
@@ -74,43 +78,37 @@ def learn(
             )
         trials = len(earlier.steps)
         before = earlier.episodes
-    episodes = whole("episodes", episodes)
-    long = source.threaded and trials * episodes >= WORTH_COMPILING
+
     fits("learning", 8000, checkpoints=length_hint(checkpoints))
     checkpoints = {whole("a checkpoint", each, before, before + episodes) for each in checkpoints}
     stops = sorted({*checkpoints, before + episodes})
-
-    remembered = memory(algorithm.control, sizes, horizon)
-    M = len(remembered) or 1
     weight = source.weight + algorithm.weight
     fits("learning", weight, states=S, joint_actions=A, controllers=M, trials=trials, checkpoints=len(stops))
-    names = axes(trials=True, time=bool(horizon), memory=M > 1)
-    like = Policy(np.zeros(0), names, source.problem, memory=remembered, labels=sizes.labels)
-    ledger = _ledger(earlier, stops, trials)
+    ledger = Ledger(stops, trials, earlier._ledger if earlier else None)
+    like = Policy(np.zeros(0), ("trial", *assumed.axes), source.problem, memory=assumed.memory, labels=source.labels)
+    long = source.threaded and trials * episodes >= WORTH_COMPILING
+    alpha = as_schedule("alpha", alpha)
     epsilon = as_schedule("epsilon", epsilon)
-    settings = source.settings | {
-        "alpha": as_schedule("alpha", alpha),
-        "epsilon": epsilon,
-        "max_steps": max_steps,
-        "drifts": algorithm.target == EXPECTED_KAPPA and (varies(epsilon) or before > 0),
-    }
-    if algorithm.hooks != OneStep.hooks or algorithm.chooses:
-        settings["home"] = -1
+    drifts = algorithm.target == EXPECTED_KAPPA and (varies(epsilon) or before > 0)
 
     def work() -> Run:
-        job = algorithm.job(sizes.labels, horizon, under, **settings)
+        job = algorithm.job(
+            source.labels, assumed.model, real.model, alpha=alpha, epsilon=epsilon, drifts=drifts, **settings
+        )
+        if algorithm.hooks != OneStep.hooks or algorithm.chooses:  # it must be told when an episode begins
+            job = job._replace(home=-1)
         history = dict(earlier.history) if earlier else {}
         if earlier:
             state = copy.deepcopy(earlier._progress)
         else:
             size = group_size(algorithm, job, trials, workers) if long else 1
-            state = Progress.new(algorithm, job, source, _first_q(initial, source, horizon, M), trials, seed, size)
+            state = Progress(algorithm, job, source, _first_q(initial, source, horizon, M), trials, seed, size)
 
         def tick() -> None:
             show_progress(bar, int(state.now.episode.sum()) - trials * before)
 
         def train(group: int) -> None:
-            for _ in state.advance(group * state.size, algorithm, job, source, ledger, stop, long):
+            for _ in state.advance(group, algorithm, job, source, ledger, stop, long):
                 if not source.threaded:
                     tick()
 
@@ -121,9 +119,8 @@ def learn(
                 list(map(train, range(trials)))
             kept = state if stop == stops[-1] else copy.deepcopy(state)
             now = kept.now
-            steps, truncated, failures = np.array([now.steps, now.truncated, now.failures])
-            behind = kept, ledger, job, like, source.experience, origin
-            run = Run(algorithm, stop, steps, truncated, failures, now.reward.copy(), {}, *behind)
+            tallies = now.steps.copy(), now.truncated.copy(), now.failures.copy(), now.reward.copy()
+            run = Run(algorithm, stop, *tallies, {}, kept, ledger, job, like, source.experience, origin)
             if stop in checkpoints:
                 history[stop] = run
         return replace(run, history=history)
@@ -155,14 +152,3 @@ def _first_q(initial: Any, source: Any, horizon: int | None, M: int) -> np.ndarr
     if not np.isfinite(q[available]).all() or not available.any(axis=1).all():
         raise ValueError("initial must be finite for every action that may be available")
     return np.where(available, q, np.nan)
-
-
-def _ledger(earlier: Run | None, stops: list[int], trials: int) -> tuple[np.ndarray, np.ndarray]:
-    """The edges of each stop's blocks, and room for the total reward there. The last edge is never reached."""
-    old = earlier._ledger if earlier else ([], [])
-    marks = np.unique(np.concatenate([old[0], *map(block_edges, stops), [2**62 + 1024]]).astype(np.int64))
-    fits("the returns", blocks=len(marks), trials=trials)
-    totals = np.zeros((trials, len(marks)))
-    for new, known in zip(totals, old[1]):
-        new[:] = np.interp(marks, old[0], known)
-    return marks, totals

@@ -11,15 +11,9 @@ from ..problems.axes import arranged
 from ..problems.policy import Policy
 from .algorithms import Algorithm
 from .finishing import finishing
+from .ledger import Ledger, block_edges
 from .progress import Progress
 from .trial import Job, writes_scores
-
-BLOCKS = 1000
-
-
-def block_edges(episodes: int) -> np.ndarray:
-    """The episodes at which the blocks of `Run.returns` begin and end."""
-    return np.linspace(0, episodes, min(episodes, BLOCKS) + 1).round().astype(np.int64)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,7 +28,7 @@ class Run:
     reward: np.ndarray  # all the reward collected while learning, undiscounted
     history: dict[int, "Run"]  # the run as it stood at each checkpoint
     _progress: Progress
-    _ledger: tuple  # some episodes, and each trial's total reward by then
+    _ledger: Ledger
     _job: Job
     _like: Policy  # with no actions: the axes and the labels
     _experience: Callable
@@ -72,9 +66,8 @@ class Run:
     @cached_property
     def returns(self) -> np.ndarray:
         """(trials, blocks): the mean return of the training episodes, one to a block or in 1,000 equal blocks."""
-        marks, totals = self._ledger
         edges = block_edges(self.episodes)
-        return np.diff([np.interp(edges, marks, each) for each in totals]) / np.diff(edges)
+        return np.diff(self._ledger.at(edges)) / np.diff(edges)
 
     @cached_property
     def coverage(self) -> np.ndarray:

@@ -40,7 +40,8 @@ class TableSource:
         if gamma not in (None, problem.gamma):
             raise ValueError(f"gamma={gamma!r}, but the problem was built with gamma={problem.gamma:g}: set it there")
         world = problem if horizon is None else problem.unroll(horizon)
-        self.problem = self.sizes = problem
+        self.problem = problem
+        self.labels = problem.labels
         self.table = table = world.table
         self.available = world.available
         self.weight = 8 * len(table.after) / world.available.size  # the bytes of a record, for each entry of Q

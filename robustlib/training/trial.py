@@ -5,15 +5,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._jit import call, inline, kernel, select
-from ..method.control import Model
+from .._jit import call, inline, kernel, seldom, select
+from ..binding import Binding, Model
 from ..method.policies import EpsilonGreedy, epsilon_greedy, is_greedy
 from ..method.values import KAPPA_STAR, backup, updated
+from ..problems.labels import numbered
 from ..sampling import STRIDE, situation, uniform
 from .schedules import Schedule, decay, rate
 
 # What each of a step's random numbers is for. Those from TIES on are one for each state and last controller.
-EXPLORE, START, OUTCOME, CONTROLLER, CHOICE, LEARNER, TIES = range(7)
+EXPLORE, START, OUTCOME, CONTROLLER, CHOICE, LEARNER, TIES = np.arange(7)  # as ints, each would cost a compilation
+ONE_KEY = np.zeros(1, np.uint64)  # for a trial that takes no steps
+NOBODY = Binding(None, numbered(1, [1])).model  # stands in where a model is needed, but never read
 
 
 class Job(NamedTuple):
@@ -66,19 +69,12 @@ class Step(NamedTuple):
     key: np.uint64
 
 
-def knowing(job: Job, q: np.ndarray, epsilon: float, keys: np.ndarray = np.zeros(1, np.uint64)) -> Trial:
+def knowing(job: Job, q: np.ndarray, epsilon: float, keys: np.ndarray = ONE_KEY) -> Trial:
     """Trials that know only Q (trials, S, M·A), and are ready to act. Each has a key for its ties."""
-    trials = blank(job, q)
-    review(job, trials, epsilon, keys)
-    return trials
-
-
-def blank(job: Job, q: np.ndarray) -> Trial:
-    """Trials that know only Q (trials, S, M·A). `review` them before they act."""
-    n, S, columns = q.shape
+    n, S, _ = q.shape
     M = job.model.chance.shape[1]
-    A = columns // M
-    return Trial(
+    A = job.model.moves.shape[1]
+    trials = Trial(
         q,
         visits=np.zeros((n, S, A), np.int64),
         v=np.zeros((n, S, M)),
@@ -88,6 +84,8 @@ def blank(job: Job, q: np.ndarray) -> Trial:
         broken=np.zeros((n, 1), np.int64),
         seen=np.zeros((n, A * job.under.chance.shape[1])),
     )
+    review(job, trials, epsilon, keys)
+    return trials
 
 
 @inline
@@ -120,22 +118,20 @@ def policy_at(job: Job, trial: Trial, s: Any, last: int, epsilon: float) -> Epsi
 
 
 @inline
-def draw_greedy(policy: EpsilonGreedy, key: np.uint64, node: Any) -> int:
-    """One of the best actions, each as likely as the next."""
-    skip = int(uniform(key, TIES + node) * policy.ties) if policy.ties > 1 else 0
-    drawn = 0
-    for a in range(len(policy.score) - 1):
-        skip -= is_greedy(policy, a)
-        drawn += skip >= 0
-    return drawn
+def tie_breaker(key: np.uint64, node: int | np.integer) -> float:
+    """A step's random number for one state and last controller."""
+    return uniform(key, TIES + node)
 
 
 @inline
-def note(trial: Trial, s: Any, last: int, v: float, greedy: Any) -> None:
-    trial.v[s, last] = v
-    trial.greedy[s, last] = greedy
-    if not math.isfinite(v) and not trial.broken[0]:
-        trial.broken[0] = s + 1
+def draw_greedy(policy: EpsilonGreedy, luck: float) -> int:
+    """One of the best actions, each as likely as the next."""
+    skip = int(luck * policy.ties)
+    drawn = passed = 0
+    for a in range(len(policy.score) - 1):
+        passed += is_greedy(policy, a)
+        drawn += passed <= skip
+    return drawn
 
 
 @inline
@@ -145,8 +141,14 @@ def refresh(job: Job, trial: Trial, s: Any, epsilon: float, key: np.uint64) -> N
     tied = False
     for last in range(M):
         v, policy = assess(job, trial, s, last, epsilon)
-        note(trial, s, last, v, draw_greedy(policy, key, s * M + last))
-        tied |= policy.ties > 1
+        trial.v[s, last] = v
+        if policy.ties > 1:
+            tied = True
+            trial.greedy[s, last] = draw_greedy(policy, tie_breaker(key, s * M + last))
+        else:
+            trial.greedy[s, last] = policy.span.start
+        if not math.isfinite(v) and not trial.broken[0]:
+            trial.broken[0] = s + 1
     trial.tied[s] = tied
 
 
@@ -210,6 +212,9 @@ def future(job: Job, trial: Trial, step: Step, last: int) -> float:
     """V(s′, σ), or 0 at the end."""
     if job.drifts:
         trial.v[step.after, last] = assess(job, trial, step.after, last, step.epsilon)[0]
+    if step.ended and not job.together:  # as in `settle`, only a lone trial gains by a jump
+        seldom()
+        return 0.0
     return select(step.ended, 0.0, trial.v[step.after, last])
 
 
@@ -234,4 +239,4 @@ def update(job: Job, trial: Trial, step: Step, then: Any) -> None:
     elif trial.tied[s]:
         for last in range(M):
             policy = policy_at(job, trial, s, last, 0.0)
-            trial.greedy[s, last] = draw_greedy(policy, step.key, s * M + last)
+            trial.greedy[s, last] = draw_greedy(policy, tie_breaker(step.key, s * M + last))
