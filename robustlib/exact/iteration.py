@@ -54,8 +54,8 @@ def still_to_come(before: np.ndarray, step: np.ndarray, gamma: float, endless: b
     return step * ratio / (1 - ratio) if steady else 0
 
 
-def iterate(game: Game, values: Values, duration: Callable, backups: int = 1) -> Values:
-    """After so many `backups`, alternate sweeps of the chosen chain with one backup, until the error is small."""
+def iterate(game: Game, values: Values, duration: Callable) -> Values:
+    """Alternate one backup with sweeps of the chain that it chooses, until the error is small."""
     S, M, A = game.shape
     table = game.table
     chain = blank_chain(game)
@@ -75,9 +75,9 @@ def iterate(game: Game, values: Values, duration: Callable, backups: int = 1) ->
         layer = values.v[..., first::stride]
         for turn, _ in zip(range(20 + min(width, 80)), budgets()):
             seen = part
-            if backups == 1 and not (turn or spare.any()):  # while V is 0 there is no need to look ahead
+            if not (turn or spare.any()):  # while V is 0 there is no need to look ahead
                 seen = part._replace(table=table._replace(first=np.zeros_like(table.first)))
-            change = sweep(seen, 1 if turn else backups, 0, values)
+            change = sweep(seen, 1, 0, values)
             size = abs(layer[0]).max()
             rounding = 4e-16 * size + 1e-300
             error = (change + rounding) * duration(size)
@@ -105,12 +105,13 @@ def approach(game: Game, duration: Callable) -> Values:
     values = blank_values(game, 1)
     v = values.v
     v[:] = min(np.nanmin(game.rewards), 0) * min(duration(np.inf), 10 * S + 1000)
+    in_place = values._replace(v=v[1:])  # with one row, V changes as it is swept
     if M * (len(table.after) + S * game.model.moves.size) < 10_000:
         # Plain backups settle most small problems, and then nothing more has to be compiled.
-        return iterate(game, values, duration, backups=500)
+        sweep(game, 500, 0, in_place)
+        return iterate(game, values, duration)
     if S > 100 and well_mixed(table, S):  # no order is better than another
         return iterate(game, values, duration)
-    in_place = values._replace(v=v[1:])  # with one row, V changes as it is swept
     if S < A and S < 100:  # there is little to put in order, and a long table to copy
         return iterate(game, in_place, duration)
 
