@@ -1,22 +1,33 @@
 """Check a control model against one problem, and turn it into the arrays of a `Model`.
 
-Compiled loops trust these arrays, so every check on a control model, and every guard on its size, is here.
+Compiled loops trust these arrays, so every check on a control model, and every guard on its size, is here. There
+are K controllers. M is the length of Q's σ axis: K if σ is kept, and otherwise 1.
 """
 
 import inspect
 import math
 from collections.abc import Callable, Sequence
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .checks import distributions, fits, floats, whole
-from .method.control import NOBODY, Control, Controller, Model, Threat
-from .problems.axes import Sizes
-from .problems.labels import Labels, Names, numbered
+from .method.control import NOBODY, Control, Controller, Threat
+from .problems.labels import Labels, Names
 
 SITUATION = ("time", "state", "last", "action")  # what C may depend on, in the order of its axes
+
+
+class Model(NamedTuple):
+    """A control model as arrays. An axis marked |1 has length 1 when nothing depends on it."""
+
+    chance: np.ndarray  # (S|1, M, A|1, K): C(k | s, σ, a)
+    moves: np.ndarray  # (K, A, J): k's choice j turns intention a into column σ′·A + x of Q
+    weights: np.ndarray  # (S|1, A|1, K, J): how often k makes choice j, unless it plays the worst
+    choices: np.ndarray  # (K,) how many of the J choices k has; the rest repeat them, with weight 0
+    worst: np.ndarray  # (K,) whether k takes the minimum
+    alone: bool  # nobody but the team ever has control
 
 
 class Binding:
@@ -173,49 +184,3 @@ def _odds(plays: Any, labels: Labels, changed: np.ndarray) -> np.ndarray:
     if policy.shape not in shapes:
         raise ValueError(f"its policy must have one of the shapes {shapes}, not {policy.shape}")
     return distributions(policy.reshape(S, -1, J), lambda s, a: f"its policy in state {s}")
-
-
-# SHIM: all that follows goes when its callers use `Binding`.
-
-
-class Stateless(Sizes):
-    pass
-
-
-def _labels(problem: Any) -> Labels:
-    if isinstance(problem, Labels):
-        return problem
-    labels = problem.labels or numbered(problem.n_states, problem.actions)
-    return labels._replace(states=Names([])) if isinstance(problem, Stateless) else labels
-
-
-def bind(control: Any, problem: Any, horizon: int | None = None) -> list[Model]:
-    model = timeline(control, problem, horizon)
-    return [model._replace(chance=chance) for chance in model.chance]
-
-
-def bind_unrolled(control: Any, problem: Any, horizon: int | None) -> Model:
-    return Binding(control, _labels(problem), horizon).model
-
-
-def timeline(control: Any, problem: Any, horizon: int | None, remembers: int = 1) -> Model:
-    bound = Binding(control, _labels(problem), horizon)
-    if 1 < remembers == len(bound.controllers):
-        bound = Binding(control, _labels(problem), horizon, bound.controllers)
-    return bound.timeline
-
-
-def controllers(control: Any, problem: Any) -> tuple[str, ...]:
-    return Binding(control, _labels(problem), 1).controllers
-
-
-def memory(control: Any, problem: Any, horizon: int | None = None) -> tuple[str, ...]:
-    return Binding(control, _labels(problem), horizon).memory
-
-
-def check_memory(remembered: tuple[str, ...], control: Any, problem: Any) -> None:
-    Binding(control, _labels(problem), 1, tuple(remembered))
-
-
-def namers(problem: Any) -> bool:
-    return problem.labels.states.named

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ._jit import broadcast, inline
-from .method.control import Model
+from .binding import Model
 from .method.controllers import Situation, leaning, odds, untouched
 from .problems.mdp import Table
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from .._jit import assume, inline, kernel
 from .._threads import budgets
+from ..binding import Model
 from ..checks import fits
-from ..method.control import Model
 from ..method.controllers import Situation, spread
 from ..method.values import worth
 from ..problems.mdp import FAILS, Table

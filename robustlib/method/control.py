@@ -1,14 +1,13 @@
 """Who has control: controllers, and the control transition function C (chapter 04).
 
-A `Control` describes a threat in the user's terms. `robustlib.binding` checks it against one problem and fills in
-the arrays of a `Model`, which is all that the backup sees. There are K controllers. M is the length of Q's σ axis:
-K if C has memory, and otherwise 1.
+A `Control` describes a threat in the user's terms. `robustlib.binding` checks it against one problem, and turns it
+into the arrays that the backup sees. There are K controllers.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -88,14 +87,3 @@ class Control(Threat):
 
 
 NOBODY = Control([TEAM], [1])
-
-
-class Model(NamedTuple):
-    """A control model as arrays. An axis marked |1 has length 1 when nothing depends on it."""
-
-    chance: np.ndarray  # (S|1, M, A|1, K): C(k | s, σ, a)
-    moves: np.ndarray  # (K, A, J): k's choice j turns intention a into column σ′·A + x of Q
-    weights: np.ndarray  # (S|1, A|1, K, J): how often k makes choice j, unless it plays the worst
-    choices: np.ndarray  # (K,) how many of the J choices k has; the rest repeat them, with weight 0
-    worst: np.ndarray  # (K,) whether k takes the minimum
-    alone: bool  # nobody but the team ever has control

@@ -103,6 +103,3 @@ def budget(attacks: int, agents: Any = "any") -> Control:
     attacks = whole("attacks", attacks, most=1000)
     armed = [Controller(agents, hands_over=used + 1) for used in range(attacks)]
     return Control([*armed, TEAM], np.eye(attacks + 1))
-
-
-Attack = attack  # SHIM

@@ -65,8 +65,6 @@ class Intentions:
         wrong = np.vecdot(self._chosen, available | ~live) < 1 - 1e-9  # the chance of an available action
         if wrong.any():
             raise ValueError(f"{where(*first(wrong))}: its action is not one of those available there")
-        self.distinct = self._chosen  # SHIM
-        self.which = np.arange(n).reshape(self.trials)  # SHIM
 
     def probabilities(self, trial: int) -> np.ndarray:
         """(T|1, M|1, S, A) for one trial. What the policy says of a terminal state does not matter."""

@@ -214,9 +214,8 @@ class MDP:
         return f"{type(self).__name__}({self.n_states} states, {actions} actions{agents}, gamma={self.gamma:g})"
 
 
-def step_limit(n_states: Any, max_steps: int | None) -> int:
+def step_limit(n_states: int, max_steps: int | None) -> int:
     """The step at which an episode is cut short: by default 5 per state, and at least 500."""
-    n_states = getattr(n_states, "n_states", n_states)  # SHIM
     return max(500, 5 * n_states) if max_steps is None else whole("max_steps", max_steps, 1)
 
 
