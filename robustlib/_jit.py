@@ -5,6 +5,7 @@ tests/training/test_compiled.py checks each thing that we rely on, so a release 
 
 import copy
 import ctypes
+import gc
 import hashlib
 import pickle
 import sys
@@ -79,6 +80,19 @@ class _Part(codegen.JITCodeLibrary):
         return 0
 
 
+class _KernelCompiler(compiler.Compiler):
+    """Pauses the garbage collector, which would take an eighth of the time."""
+
+    def compile_extra(self, function: Any) -> Any:
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(function)
+        finally:
+            if collecting:
+                gc.enable()
+
+
 class _PartCompiler(compiler.Compiler):
     def compile_extra(self, function: Any) -> Any:
         self.state.library = _Part(self.state.targetctx.codegen(), function.__name__)
@@ -95,7 +109,7 @@ _TUNING = {
 }
 
 
-class _LoopCompiler(compiler.Compiler):
+class _LoopCompiler(_KernelCompiler):
     def compile_extra(self, function: Any) -> Any:
         self.state.flags.noalias = True
         _tune(True)
@@ -126,7 +140,7 @@ def kernel(function: F, *hooks: Any) -> F:
     """
     if config.DISABLE_JIT:
         return function
-    pipeline = _LoopCompiler if hooks else compiler.Compiler
+    pipeline = _LoopCompiler if hooks else _KernelCompiler
     dispatcher: Any = numba.njit(function, nogil=True, pipeline_class=pipeline, **OPTIONS)
     with suppress(RuntimeError):  # there is no folder to write in
         dispatcher._cache = _Cache(function)

@@ -65,12 +65,14 @@ class Live(gymnasium.Wrapper):
 
     @cached_property
     def labels(self) -> Labels:
-        """Its states and actions. Each component of an action is an agent, known by its number."""
+        """Its states and actions. Each component of an action is an agent, named by its key if it has one."""
         try:
             states: Names = self.states
         except TypeError:  # a network or a function needs no numbers for its observations
             states = Names([], layout(self.observation_space, []))
-        return Labels(states, self.actions, tuple(range(len(self.actions.shape))))
+        form = self.actions.form
+        named = isinstance(form, dict) and not any(form.values())
+        return Labels(states, self.actions, tuple(form if named else range(len(self.actions.shape))))
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple:
         self.seen, self.info = self.env.reset(seed=seed, options=options)

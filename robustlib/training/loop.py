@@ -51,10 +51,12 @@ def loop_for(hooks: tuple, job: Job, trial: Trial, long: bool) -> Callable:
     else:
         known = USUAL if known[: len(USUAL)] == USUAL else ()
     key = hooks, known, *(np.asarray(each).tobytes() for each in model)
-    return _loops.get(key) or _loops.setdefault(key, _compile(hooks, known, model, job.together))
+    if key not in _loops:
+        _loops.setdefault(key, _compile(hooks, known, model, job.together, calm=bool(known) and job.under.alone))
+    return _loops[key]
 
 
-def _compile(hooks: tuple, known: tuple, model: Model, wide: bool) -> Callable:
+def _compile(hooks: tuple, known: tuple, model: Model, wide: bool, calm: bool) -> Callable:
     begin, observe, start, move = hooks
     A = model.moves.shape[1]
     nobody = standing_start(WIDTH if wide else 1)
@@ -116,7 +118,7 @@ def _compile(hooks: tuple, known: tuple, model: Model, wide: bool) -> Callable:
                 last = now.last[t]
                 a = now.action[t] if job.chooses else settle(job, trial, row, last, now.action[t], key)
                 controller, x = 0, a
-                if not job.under.alone:  # real attacks
+                if not calm and not job.under.alone:  # real attacks
                     show_q(trial, row)
                     luck = uniform(key, CONTROLLER), uniform(key, CHOICE)
                     _, controller, x = interfere(trial.seen, situation(job.under, s, last), np.int64(a), *luck)

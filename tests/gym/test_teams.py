@@ -44,7 +44,7 @@ def test_a_team_shares_its_reward_obeys_its_masks_and_outlives_an_agent():
     run = rl.learn(Relay(), rl.QKappa(0.2), episodes=300, alpha=1, epsilon=1)
     assert run.q[0, 0].max() == pytest.approx(4 + 0.9 * 1)  # a tenth of the time Amy is seized, and plays 0
     assert run.policy.act(Relay().reset()[0]) == {"zed": 2, "amy": 2}
-    threat = rl.Control([rl.TEAM, rl.Controller(1)], [0, 1])
+    threat = rl.Control([rl.TEAM, rl.Controller("amy")], [0, 1])
     assert rl.simulate(Relay(), run, threat, episodes=2).returns.tolist() == [[2, 2]]
 
 
