@@ -6,7 +6,7 @@ are K controllers. M is the length of Q's σ axis: K if σ is kept, and otherwis
 
 import inspect
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -115,9 +115,7 @@ def _tabulated(transition: Callable, K: int, labels: Labels, horizon: int | None
         if name not in SITUATION and parameter.default is parameter.empty:
             raise ValueError(f"transition takes {name!r}; it may take last, state, action and time")
     if "time" in parameters and not horizon:
-        raise ValueError(
-            "this control model depends on the time step, so it needs a horizon (a sweep trains with none)"
-        )
+        raise ValueError("this control model depends on the time step, so it needs a horizon: sweeps train with none")
     sizes = horizon, "state" in parameters and states.size, K, actions.size
     shape: Any = [n if axis in parameters else 1 for axis, n in zip(SITUATION, sizes)]
     fits("this control model", 1000, steps=shape[0])  # a step may need a `Model` of its own
@@ -139,15 +137,19 @@ def _tabulated(transition: Callable, K: int, labels: Labels, horizon: int | None
 def _options(k: int, controller: Controller, K: int, labels: Labels) -> tuple[str, np.ndarray, np.ndarray]:
     """The name of controller k, the move (A, J) that each choice makes of each intention, and the odds of those."""
     _, actions, agents = labels
-    given = np.array(controller.agents, object, ndmin=1).tolist()
-    anyone = given == ["any"]
-    picks = anyone or controller.picks_victim
-    seized = [agents.index(agent) if agent in agents else agent for agent in (agents if anyone else given)]
+    given: Any = controller.agents
+    given = list(given) if np.iterable(given) and not isinstance(given, str) else [given]
+    picks = controller.picks_victim
+    if given == ["any"]:
+        given = agents
+        picks = True
+    seized = [agents.index(agent) if agent in agents else agent for agent in given]
     try:
         for agent in seized:
             if agent not in range(len(agents)) or seized.count(agent) > 1:
                 raise ValueError(f"there is no agent {agent!r}, or it is listed twice: the agents are {agents}")
-        executed = np.hstack([_executed(group, actions) for group in (zip(seized) if picks else [seized])])
+        groups = [[agent] for agent in seized] if picks else [seized]
+        executed = np.hstack([_executed(group, actions) for group in groups])
         changed = executed != np.arange(actions.size)[:, None]
         odds = _odds(controller.plays, labels, changed)
         heir = k if controller.hands_over is None else whole("hands_over", controller.hands_over, most=K - 1)
@@ -158,7 +160,7 @@ def _options(k: int, controller: Controller, K: int, labels: Labels) -> tuple[st
     return name, np.where(changed, heir, k) * actions.size + executed, odds
 
 
-def _executed(seized: Sequence[int], actions: Names) -> np.ndarray:
+def _executed(seized: list[int], actions: Names) -> np.ndarray:
     """(A, J): the action executed for each intention, and each joint action of the seized agents."""
     J = math.prod(actions.shape[agent] for agent in seized)
     fits("this controller", 32, joint_actions=actions.size, choices=J)

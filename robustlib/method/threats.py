@@ -1,6 +1,7 @@
 """Shorthands for the usual control models: random attacks, malicious options, an attacker on a budget."""
 
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -56,9 +57,9 @@ class attack(Threat):
         weights = np.array(self.weights or [1] * n)
         if len(weights) != n:
             raise ValueError(f"{self} has {len(weights)} entries, but the problem has {n} agent(s)")
-        attackers = [Controller(agent, self.plays) for agent in range(n)]
+        attackers = [Controller([agent], self.plays) for agent in labels.agents]
         if self.picks_victim:
-            attackers = [Controller(np.flatnonzero(weights).tolist(), picks_victim=True)]
+            attackers = [Controller(list(compress(labels.agents, weights)), picks_victim=True)]
             weights = np.ones(1)
         p = fractions("p", self.p, labels.states.size) if np.ndim(self.p) else self.p
         afresh = np.column_stack([1 - p, np.outer(p, weights / weights.sum())])

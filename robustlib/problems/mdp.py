@@ -210,7 +210,7 @@ class MDP:
 
     def __repr__(self) -> str:
         actions = "×".join(map(str, self.actions))
-        agents = f" of agents {self.labels.agents}" * self.labels.actions.named
+        agents = f" of agents {self.labels.agents}" if self.labels.actions.named else ""
         return f"{type(self).__name__}({self.n_states} states, {actions} actions{agents}, gamma={self.gamma:g})"
 
 

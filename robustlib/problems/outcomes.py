@@ -25,7 +25,8 @@ def read_arrays(P: Any, R: Any) -> Outcomes:
     """From the P and R that `MDP` takes."""
     from scipy.sparse import coo_array, issparse
 
-    P, R = (coo_array(each) if issparse(each) else floats(name, each) for name, each in [("P", P), ("R", R)])
+    P = coo_array(P) if issparse(P) else floats("P", P)
+    R = coo_array(R) if issparse(R) else floats("R", R)
     S = max([1, *P.shape[-1:]])
     A = math.prod(P.shape) // S**2
     flat = (S * A, S)

@@ -177,6 +177,16 @@ def test_a_control_model_speaks_of_a_problem_by_its_names():
         rl.solve(tank(), rl.budget(1, "east"))
 
 
+@pytest.mark.parametrize("names", [(1, 2), (1, 0), (("pump", 1), ("pump", 2))])
+def test_an_attack_finds_each_agent_whatever_it_is_called(names):
+    def step(state, action):
+        yield 1, rl.DONE, -100 * action[0] - 10 * action[1]
+
+    problem = rl.MDP.from_function(step, start=0, actions=dict.fromkeys(names, [0, 1]), gamma=1)
+    assert rl.solve(problem, rl.attack(rates=[0.1, 0.2])).value == pytest.approx(-0.1 * 100 - 0.2 * 10)
+    assert rl.solve(problem, rl.attack(0.5, picks_victim=True, weights=[0, 1])).value == pytest.approx(-5)
+
+
 @pytest.mark.parametrize("name", MODELS)
 def test_only_a_model_that_ignores_the_state_binds_without_states(name):
     stateless = WORLD.labels._replace(states=Names([]))
