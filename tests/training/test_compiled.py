@@ -1,5 +1,6 @@
 """What a reader notices of compilation and threads, tried in a process of its own."""
 
+import gc
 import os
 import re
 import shutil
@@ -95,6 +96,16 @@ def test_the_backup_becomes_vector_instructions(algorithm, monkeypatch):
     rl.learn(rl.puddle_world(), algorithm, episodes=13_000, trials=16, workers=1)
     code = made[0].inspect_llvm(made[0].signatures[0])
     assert re.search(r"fcmp olt <\d+ x double>", code)  # the attacker's min
+    assert "masked.gather" not in code and "masked.scatter" not in code  # they are slower than one load after another
+
+
+def test_compiling_leaves_the_garbage_collector_as_it_was():
+    assert _jit.kernel(lambda x: x + 2)(1) == 3 and gc.isenabled()
+    gc.disable()
+    try:
+        assert _jit.kernel(lambda x: x * 4)(1) == 4 and not gc.isenabled()
+    finally:
+        gc.enable()
 
 
 def test_ctrl_c_stops_every_thread_of_an_endless_run(tmp_path):

@@ -43,6 +43,23 @@ def test_trials_side_by_side_learn_as_they_do_alone(algorithm):
     assert np.array_equal(more.q[0], rl.learn(world, algorithm, episodes=10_010, **settings).q[0])
 
 
+@pytest.mark.parametrize("algorithm", [rl.QLearning(), rl.Sarsa(), rl.QKappa(0.1)], ids=repr)
+def test_no_trial_depends_on_its_group(algorithm):
+    """Two groups, of 39 and 38, leave places idle. Ties are many, and each trial passes its marks at its own pace."""
+    settings = {"episodes": 2700, "checkpoints": [7, 1500], "workers": 1}
+    many = rl.learn(rl.puddle_world(), algorithm, trials=77, **settings)
+    alone = rl.learn(rl.puddle_world(), algorithm, trials=73, **settings)
+    assert (many._progress.size, alone._progress.size) == (39, 1)
+    assert_same(alone, many, slice(73))
+    assert_same(alone.history[7], many.history[7], slice(73))
+
+
+def test_a_group_stops_at_a_value_that_overflows():
+    loop = rl.MDP([[[0, 1]], [[0, 1]]], [0, -1e308], gamma=1)
+    with pytest.raises(FloatingPointError, match="state 1 is no longer finite"):
+        rl.learn(loop, rl.QLearning(), episodes=10**9, trials=13, workers=1)
+
+
 def test_returns_are_the_episodes_own_up_to_a_thousand_and_then_block_means():
     coin = rl.MDP.from_outcomes((1, 1), [0, 0], [0.5, 0.5], [0, 0], [1, 4], [0, 1], gamma=0.5)
     run = rl.learn(coin, rl.QLearning(), episodes=3000, trials=2, checkpoints=[999])
