@@ -14,14 +14,14 @@ GRADING += $(if $(ROSTER),--roster "$(ROSTER)")
 figures: .venv/installed | output
 	@$(MAKE) --no-print-directory -j 2 $(addprefix draw-,$(FIGURES))
 
-# Chapters 09 and 11 reuse runs of chapter 08. The two long chapters come first, and the three short ones take turns on
-# whichever core those leave idle while they import, compile and draw.
-draw-11_exact_optimum: draw-08_figure_2_attacks
-draw-10_figure_4_convergence: draw-07_figure_1_paths
-draw-09_figure_3_wrong_kappa: draw-08_figure_2_attacks draw-10_figure_4_convergence
+# Two queues of about equal length, since much of a chapter (imports, compiling, drawing) uses one core. Chapters 09 and
+# 11 reuse whatever runs chapter 08 has stored: most of them, by the time that chapter 11 asks.
+draw-11_exact_optimum: draw-07_figure_1_paths
+draw-10_figure_4_convergence: draw-08_figure_2_attacks
+draw-09_figure_3_wrong_kappa: draw-10_figure_4_convergence
 draw-%:
-	$(if $(filter 08_% 11_%,$*),,nice) $(PAPERMILL) --no-progress-bar --no-request-save-on-cell-execute \
-		notebooks/$*.ipynb output/$*.ipynb -p output_dir figures $(if $(filter 07_% 10_%,$*),,-p store output/store)
+	$(PAPERMILL) --no-progress-bar --no-request-save-on-cell-execute notebooks/$*.ipynb output/$*.ipynb \
+		-p output_dir figures $(if $(filter 07_% 10_%,$*),,-p store output/store)
 
 fitted: .venv/installed | output
 	for name in $(wordlist 1,4,$(FIGURES)); do $(PAPERMILL) notebooks/$$name.ipynb output/fitted_$$name.ipynb \
