@@ -11,6 +11,7 @@ The next cell calls `parameters`, to read what that cell, or papermill, set. Fro
 """
 
 import ast
+import difflib
 import hashlib
 import html
 import json
@@ -132,7 +133,7 @@ class Settings(SimpleNamespace):
         made_with = json.dumps(about, ensure_ascii=False)
         folder = Path(self.output_dir)
         if self.changes and any(DEFAULT.encode() in file.read_bytes() for file in folder.glob(f"{name}.*")):
-            folder /= f"yours-{_digest(made_with.encode())}"
+            folder /= "-".join([*self._changed, _digest(made_with.encode())])
         folder.mkdir(parents=True, exist_ok=True)
         files = []
         if figure is not None:
@@ -179,10 +180,11 @@ def parameters(namespace: dict[str, Any], chapter: str = "", /, **defaults: Any)
     cells = [cell for cell in namespace.get("In", ()) if cell.startswith("# Parameters")]
     for name in re.findall(r"^(\w+) *=", "".join(cells[-1:]), re.MULTILINE):
         if name not in defaults:
-            raise ValueError(f"there is no parameter {name}. There are {', '.join(defaults)}")
+            nearest = difflib.get_close_matches(name.lower(), defaults, 1, 0)[0]
+            raise ValueError(f"there is no parameter {name}: did you mean {nearest}? There are {', '.join(defaults)}")
     values = {}
     record = {}  # of what shapes the results
-    changes = []
+    changed = []
     for name, default in defaults.items():
         if name not in namespace:
             raise ValueError(f"{name} is not set: run the parameters cell first")
@@ -191,8 +193,9 @@ def parameters(namespace: dict[str, Any], chapter: str = "", /, **defaults: Any)
             continue
         record[name] = f"{value.name} ({_digest(value.read_bytes())})" if isinstance(value, Path) else value
         if value != _read(name, default, default):
-            changes.append(f"{name} = {shorten(str(record[name]), 120)}")
-    return Settings(**values, changes=", ".join(changes), _record=record)
+            changed.append(name)
+    changes = ", ".join(f"{name} = {shorten(str(record[name]), 120)}" for name in changed)
+    return Settings(**values, changes=changes, _changed=changed, _record=record)
 
 
 def _read(name: str, value: Any, default: Any) -> Any:

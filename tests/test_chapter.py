@@ -99,8 +99,8 @@ def test_a_malformed_list_shows_how_to_write_one():
 
 
 @pytest.mark.parametrize(("typed", "meant"), [("trails", "trials"), ("kappa", "kappas"), ("EPSILON", "epsilon")])
-def test_a_misspelt_name_is_refused_with_those_that_there_are(typed, meant):
-    with pytest.raises(ValueError, match=f"no parameter {typed}. There are .*{meant}"):
+def test_a_misspelt_name_is_refused_with_the_nearest(typed, meant):
+    with pytest.raises(ValueError, match=f"no parameter {typed}: did you mean {meant}"):
         settings(**{typed: 1})
 
 
@@ -167,6 +167,7 @@ def test_another_run_is_labelled_and_leaves_the_default_files_alone(tmp_path, sh
     assert [text.get_text() for text in figure.texts] == ["Run with alpha = 0.25, map_file = S. .G"]
     folders = [Path(line.removeprefix("Wrote f.png, f.pdf, f.csv in ")) for line in shown]
     assert len(set(folders)) == 3 and all((folder / "f.pdf").exists() for folder in folders)
+    assert folders[1].name.startswith("alpha-map_file-")
 
 
 def test_a_chapter_knows_its_defaults_after_its_cell_is_edited():

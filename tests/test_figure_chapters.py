@@ -61,7 +61,7 @@ def test_a_chapter_runs_the_readers_own_experiment(tmp_path, number, name, param
 
 def test_a_misspelt_parameter_fails_the_run_before_any_work(tmp_path):
     done = papermill("08", tmp_path, trails=5)
-    assert done.returncode != 0 and "no parameter trails. There are trials, " in done.stderr
+    assert done.returncode != 0 and "no parameter trails: did you mean trials?" in done.stderr
     assert not (tmp_path / "output").exists()
 
 

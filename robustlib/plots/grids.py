@@ -95,11 +95,9 @@ def draw_world(
             text = f"{value:z.{places if digits is None else digits}f}"
             write(x, y + 0.29 * (policy is not None), minus(text), size=min(size * 0.29, 12))
     if policy is not None and size > 4:
-        mask = paths.chosen(world, policy)[0]
-        if getattr(policy, "ties", None) is not None:
-            mask = policy.ties.reshape(-1, *mask.shape)[0]
+        mask = paths.chosen(world, policy, ties=True)[0] & live[:, None]
         lift = 0 if values is None else 0.16  # to leave room for the number
-        _arrows(ax, mask & live[:, None], moves, centres - [0, lift], 0.6 - lift)
+        _arrows(ax, mask, moves, centres - [0, lift], 0.6 - lift)
     ax.set_title(minus(title or ""), parse_math=False, size=11)
     return ax
 

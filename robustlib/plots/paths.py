@@ -1,31 +1,34 @@
 """Where a policy goes when it is left alone."""
 
 from itertools import cycle
-from math import prod
 from typing import Any
 
 import numpy as np
 
-from ..problems.intentions import Intentions
 from ..problems.mdp import MDP
-from ..problems.policy import Policy
 
 
-def chosen(world: MDP, policy: Any) -> np.ndarray:
-    """A mask (time, S, A) of one policy's actions, or of a table's largest. The team had the last step."""
-    if np.ndim(policy) == 2 and not isinstance(policy, Policy):
+def chosen(world: MDP, policy: Any, ties: bool) -> np.ndarray:
+    """A mask (time, S, A) of one policy's actions. Where it has memory, the team had the last step."""
+    axes = getattr(policy, "axes", ())
+    if "trial" in axes and len(policy) > 1:
+        raise ValueError(f"this policy holds {len(policy)} trials: choose one, as in policy[0]")
+    if not axes and np.ndim(policy) == 2:
         scores = np.where(world.available, policy, np.nan).T
         return np.isclose(scores, np.fmax.reduce(scores), rtol=1e-9, atol=0).T[None]
-    intentions = Intentions(policy, world, horizon=1)
-    trials = prod(intentions.trials)
-    if trials > 1:
-        raise ValueError(f"this policy holds {trials} trials: choose one, as in policy[0]")
-    return intentions.probabilities(0)[:, 0] > 0
+    mask = getattr(policy, "ties", None)
+    if mask is None or not ties:
+        mask = np.equal.outer(policy, range(world.n_actions))
+    if "last" in axes:
+        mask = mask[..., 0, :, :]
+    if mask.shape[-2:] != world.available.shape or not mask.any(axis=-1)[..., ~world.terminal].all():
+        raise ValueError(f"policy must give one of its actions for each state of {world!r}")
+    return mask.reshape(-1, *mask.shape[-2:])
 
 
 def path(world: MDP, policy: Any) -> list[int]:
     """The states visited if nobody attacks and each move has its likeliest outcome, until the end or a repeat."""
-    plan = chosen(world, policy)
+    plan = chosen(world, policy, ties=False)
     stationary = len(plan) == 1
     s = int(world.start.argmax())
     states = [s]

@@ -155,6 +155,11 @@ def test_where_nobody_attacks_no_move_is_drawn(ax):
     assert arrows(ax) == []
 
 
+def test_a_terminal_state_needs_no_action(ax):
+    world = rl.puddle_world("S.G")
+    assert draw_path(world, [RIGHT, RIGHT, -1], ax=ax).get_title() == "2 steps"
+
+
 def test_a_path_follows_a_plan_through_time():
     plan = rl.Policy(np.repeat([[STAY], [STAY], [DOWN], [DIAGONAL]], 9, axis=1), ("time", "state"))
     assert path(rl.puddle_world(SMALL), plan) == [0, 0, 0, 3, 7]
@@ -163,8 +168,8 @@ def test_a_path_follows_a_plan_through_time():
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        ({"policy": [4] * 9}, "not one of those available"),
-        ({"policy": [0] * 8}, "9 actions, one per state"),
+        ({"policy": [4] * 9}, "one of its actions for each state"),
+        ({"policy": [0] * 8}, "one of its actions for each state"),
         ({"policy": rl.Policy(np.zeros((9, 9), int), ("trial", "state"))}, r"9 trials.*policy\[0\]"),
         ({"values": [0] * 8}, "size 8 into shape"),
         ({"heat": np.zeros((9, 4))}, "size 36 into shape"),
