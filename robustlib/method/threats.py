@@ -12,6 +12,7 @@ from ..problems.mdp import state_mask
 from .control import TEAM, Control, Controller, Threat
 
 
+@dataclass(frozen=True, eq=False, init=False)
 class attack(Threat):
     """With probability `p` (a number, or one per state) one agent is seized; `weights` says which.
 
@@ -21,6 +22,12 @@ class attack(Threat):
     With probability `persistence` an attacker that had the last step keeps its agent; otherwise control is drawn
     afresh. With `picks_victim` the worst-case attacker chooses the agent too, and a weight of 0 puts one out of reach.
     """
+
+    p: Any
+    plays: Any
+    weights: Any
+    persistence: float
+    picks_victim: bool
 
     def __init__(
         self,
@@ -43,14 +50,12 @@ class attack(Threat):
             if weights.ndim != 1 or not (weights >= 0).all() or not 0 < weights.sum() < np.inf:
                 raise ValueError(f"weights must be one number per agent, none negative and not all 0; got {weights}")
             weights = weights.tolist()
-        self._style = Controller(0, plays).style
-        if picks_victim and (self._style != "worst" or len({0, *(weights or [])}) > 2):
+        style = Controller(0, plays).style
+        if picks_victim and (style != "worst" or len({0, *(weights or [])}) > 2):
             raise ValueError("an attacker that picks its victim plays 'worst', and a weight is 1, or 0 if out of reach")
-        self.p = fractions("p", p)
-        self.plays = plays
-        self.weights = weights
-        self.persistence = fraction("persistence", persistence)
-        self.picks_victim = picks_victim
+        p = fractions("p", p)
+        persistence = fraction("persistence", persistence)
+        vars(self).update(p=p, plays=plays, weights=weights, persistence=persistence, picks_victim=picks_victim)
 
     def expand(self, labels: Labels) -> Control:
         n = len(labels.agents)
@@ -69,8 +74,8 @@ class attack(Threat):
 
     def __repr__(self) -> str:
         parts = [f"{self.p.min():g} to {self.p.max():g} by state" if np.ndim(self.p) else f"{self.p:g}"]
-        if self._style != "worst":
-            parts.append(f"plays={self._style!r}")
+        if (style := Controller(0, self.plays).style) != "worst":
+            parts.append(f"plays={style!r}")
         parts += [f"{k}={getattr(self, k)}" for k in ("weights", "persistence", "picks_victim") if getattr(self, k)]
         return f"attack({', '.join(parts)})"
 

@@ -78,9 +78,9 @@ class MDP:
         if stuck.any():
             raise ValueError(f"{self.labels.place(first(stuck))} has no available action: give it one, or end there")
 
+        if not np.ndim(start):
+            start = np.arange(S) == whole("start", np.asarray(start).item(), most=S - 1)
         start = floats("start", start)
-        if not start.ndim:
-            start = np.arange(S) == whole("start", start.item(), most=S - 1)
         if start.shape != (S,):
             raise ValueError(f"start must be a state, or {S} probabilities; got shape {start.shape}")
         self.start = distributions(start, lambda: "start")

@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pytest
 
@@ -196,6 +198,15 @@ def test_only_a_model_that_ignores_the_state_binds_without_states(name):
     else:
         models = [Binding(MODELS[name], each, 3).timeline for each in (stateless, WORLD.labels)]
         assert all(map(np.array_equal, *models))
+
+
+def test_an_attack_cannot_be_changed_behind_its_checks():
+    threat = rl.attack(0.1, plays="flip")
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        threat.p = 7
+    with pytest.raises(ValueError, match="p must"):
+        dataclasses.replace(threat, p=7)
+    assert repr(dataclasses.replace(threat, p=0.2)) == "attack(0.2, plays='flip')"
 
 
 def test_a_model_for_too_many_steps_is_refused_before_it_is_asked_anything():

@@ -132,7 +132,7 @@ def test_ways_to_name_states(terminal):
         ({"R": np.zeros((2, 3))}, "R cannot have shape"),
         ({"R": sparse.csr_array((3, 2))}, "R cannot have shape"),
         *[({"gamma": gamma}, "gamma must be") for gamma in (1.5, -0.1, np.nan, "0.9", None)],
-        *[({"start": start}, "start") for start in (3, -1, 0.5, [0, 1], [1, 1, 0], [2, -1, 0], None)],
+        *[({"start": start}, "start") for start in (3, -1, 0.5, [0, 1], [1, 1, 0], [2, -1, 0], None, True)],
         *[({"terminal": states}, "terminal") for states in (3, [-1], [1.5], "2", [True], [0, 0, 1], [[2]])],
         *[({"actions": actions}, "actions") for actions in ((2, 2), (-1, -2), (0.5, 4), ())],
         ({"available": [[1, 1], [0, 0], [1, 1]]}, "state 1 has no available action"),
