@@ -62,7 +62,8 @@ class Intentions:
             self._chosen = array[..., None] == np.arange(A)
         else:
             self._chosen = distributions(np.where(live, array, 1 / A), where)
-        wrong = np.vecdot(self._chosen, available | ~live) < 1 - 1e-9  # the chance of an available action
+        forbidden = np.vecdot(self._chosen, live & ~available) > 0  # however slim its chance
+        wrong = forbidden | ~self._chosen.any(axis=-1)
         if wrong.any():
             raise ValueError(f"{where(*first(wrong))}: its action is not one of those available there")
 

@@ -153,6 +153,7 @@ def test_epsilon_greedy_draws_only_available_actions():
         ([np.nan, 0], "state 0: its action is not one"),
         ([2, 0], "state 0: its action is not one"),
         ([[0.9, 0, 0.1], [1, 0, 0]], "state 0: its action is not one"),
+        ([[1, 0, 1e-12], [1, 0, 0]], "state 0: its action is not one"),
         ([[0.9, 0, 0], [1, 0, 0]], "state 0: the probabilities sum to 0.9"),
         ([[1.5, -0.5, 0], [1, 0, 0]], "the least is -0.5"),
         (rl.Policy(np.array([[0, 0], [2, 0]]), ("trial", "state")), r"policy\[1\], state 0: its action"),
