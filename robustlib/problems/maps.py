@@ -20,10 +20,11 @@ LEGEND = "S is the start, G a goal, P a puddle, . dry and # a wall"
 def read_map(source: Any) -> np.ndarray:
     """The (height, width) letters of a map, from its text or a `Path`. Messages count rows and columns from 1."""
     text = unicodedata.normalize("NFKC", _text(source)).lstrip("\ufeff")  # this turns … back into ...
-    rows = [cells for cells in map(_cells, text.splitlines()) if any(cells)]
+    rows = [line for line in text.splitlines() if any(_cells(line))]
     if not rows:
         raise ValueError(f"the map has no rows: {LEGEND}")
-    table = _trimmed(list(dropwhile(lambda cells: _is_title(cells, rows[-1]), rows)) or rows)
+    rows = list(dropwhile(lambda line: _is_title(line, rows[-1]), rows)) or rows
+    table = _trimmed(list(map(_cells, rows)))
     width = mode(map(len, table))
 
     for r, cells in enumerate(table, 1):
@@ -68,14 +69,14 @@ def _trimmed(table: list[list[str]]) -> list[list[str]]:
     return [cells[used[0] : used[-1] + 1] for cells in table]
 
 
-def _is_title(cells: list[str], last_row: list[str]) -> bool:
+def _is_title(line: str, last_line: str) -> bool:
     """A title is made of words. A line that could be a row with a slip of the finger is a row, and will be refused."""
-    text = "".join(cells)
-    strange = [character for character in text if character not in LETTERS]
-    words = len(set(re.findall(r"[\w=]", text)) - LETTERS) > 1
-    if len(text) == len("".join(last_row)):
-        return words and "." not in text
-    return len(strange) > text.count(".") if words else len(strange) == len(text)
+    [cells], [last_row] = (_trimmed([_cells(each)]) for each in (line, last_line))
+    strange = [cell for cell in cells if cell and cell not in LETTERS]
+    words = any(len(set(word) - LETTERS) > 1 for word in re.findall(r"[\w=]+", line))
+    if len(cells) == len(last_row):
+        return words and "." not in cells
+    return len(strange) > cells.count(".") if words else len(strange) == len(cells)
 
 
 def _reaches_goal(grid: np.ndarray) -> bool:

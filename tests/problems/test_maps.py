@@ -20,7 +20,6 @@ TITLES = [
     "S = start",
     "Map\n" + "=" * 12,
     "7",
-    "A,B,C,D",
 ]
 seeded = settings(derandomize=True, deadline=None, max_examples=200)
 
@@ -71,7 +70,25 @@ def test_any_text_is_refused_or_read_without_losing_a_cell(text):
         assert [cell for cell in "S" + text + "G" if cell in "SGP.#"] == list("".join(rows))
 
 
-@pytest.mark.parametrize("first", ["xxxx", "oooo", "----", "0000", ".xy.", "..x", "...xy", "PPPO", "ppp", "#X##", ".."])
+@pytest.mark.parametrize(
+    "first",
+    [
+        "xxxx",
+        "oooo",
+        "----",
+        "0000",
+        ".xy.",
+        "..x",
+        "...xy",
+        "PPPO",
+        "ppp",
+        "#X##",
+        "..",
+        "#,x,o,P",
+        "P O 0 P",
+        "x,x,,x",
+    ],
+)
 def test_a_mistyped_first_row_is_not_taken_for_a_title(first):
     with pytest.raises(ValueError, match="row 1"):
         read("\n".join([first, *ROWS]))
