@@ -84,17 +84,18 @@ def leads(table: pd.DataFrame, baselines: list[Any], by: str = "p") -> pd.DataFr
     """
     names = [getattr(each, "name", each) for each in baselines]
     keys = [by, *varying(table, ["algorithm", by], SETTINGS[:-1])]
-    table = pd.concat(part.assign(label=label) for label, part in told_apart(table, "algorithm", keys))
+    parts = [part.assign(label=label) for label, part in told_apart(table, "algorithm", keys)]
     rows = {}
-    for at, group in table.set_index("trial").groupby(keys if keys[1:] else by, dropna=False):
-        values = dict(list(group.groupby("label", sort=False).value))
-        rivals = {name: values.pop(name) for name in group.label[group.algorithm.isin(names)].unique()}
-        if not rivals:
+    for at, group in pd.concat(parts, ignore_index=True).groupby(keys if keys[1:] else by, dropna=False):
+        turn = group.groupby(["label", "trial"]).cumcount()  # pooled maps repeat a trial's number
+        values = group.set_index(["trial", turn, "label"]).value.unstack()[group.label.unique()]
+        rivals = group.label[group.algorithm.isin(names)].unique()
+        if not len(rivals):
             raise ValueError(f"there is none of {names} at {at}")
-        best = max(rivals, key=lambda name: rivals[name].mean())
+        best = values[rivals].mean().idxmax()
         row = rows[at] = {("best baseline", ""): best}
-        for name, ours in values.items():
-            row[name, "lead"], row[name, "verdict"] = _lead(ours, rivals[best])
+        for name, ours in values.drop(columns=rivals).items():
+            row[name, "lead"], row[name, "verdict"] = _lead(ours, values[best])
     return pd.DataFrame(rows).T.rename_axis(keys)
 
 

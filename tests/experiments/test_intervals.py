@@ -64,6 +64,15 @@ def test_leads_pool_maps_once_their_column_is_dropped():
     assert leads(table.drop(columns="problem"), ["a"])["b", "lead"].tolist() == ["+3.00 ± 1.84"]  # 3.182 / √3
 
 
+@pytest.mark.parametrize("maps", [1, 2])
+@pytest.mark.parametrize("lost", [0, 5])
+def test_leads_pair_by_trial_in_whatever_order_the_rows_come(maps, lost):
+    a = np.r_[[-np.inf] * 2 * lost, 10.0 * np.arange(20 - 2 * lost)]
+    b = np.r_[[-np.inf] * lost, 10.0 * np.arange(20 - lost) + np.arange(20 - lost) % 2]
+    table = pd.concat([tidy({"a": a, "b": b})] * maps)
+    assert leads(table.sample(frac=1, random_state=0), ["a"]).equals(leads(table, ["a"]))
+
+
 def test_leads_with_policies_worth_minus_infinity():
     def lost(n):
         return [-np.inf] * n + [-9] * (20 - n)
