@@ -109,7 +109,7 @@ def learn_deep(
     max_steps = whole("max_steps", env.limit or 500 if max_steps is None else max_steps, 1)
     bounds = _bounds(env.observation_space)
     assumed = Binding(algorithm.control, env.labels)
-    Binding(under, env.labels, 1, assumed.memory)  # σ must mean the same to both
+    Binding(under, env.labels, env.limit, assumed.memory)  # σ must mean the same to both
     run = DeepRun(algorithm, env.labels, assumed.model, [], algorithm.target, assumed.memory, [])
 
     A = env.actions.size

@@ -63,15 +63,15 @@ class DeepRun:
         """The joint actions (trials, [last controller,] [N]) at a list of N observations, or at a single one."""
         return self._each(observations, 1)
 
-    def act(self, observation: Any, *, mask: Any = None, **where: int) -> Any:
+    def act(self, observation: Any, *, mask: Any = None, last: int | None = None, trial: int | None = None) -> Any:
         """The action for one observation, as the environment takes it. `mask` is its info["action_mask"], if any.
 
         As for `Policy.act`, several trials need `trial=`, and a control model with memory needs `last=`.
         """
         actions = self.labels.actions
-        network = self.networks[place_on("trial", where.get("trial"), len(self.networks))]
+        network = self.networks[place_on("trial", trial, len(self.networks))]
         _, [greedy], _ = self.back_up(network, self.flatten([observation]), mask is None or unmasked(actions, mask))
-        return actions.element(greedy[place_on("last", where.get("last"), len(greedy))])
+        return actions.element(greedy[place_on("last", last, len(greedy))])
 
     def back_up(self, network: Network, x: np.ndarray, allowed: Any = True, epsilon: float = 0.0) -> tuple:
         """V (N, M), the intended actions (N, M) and Q (N, M, A), for flat observations (N, D)."""

@@ -33,7 +33,7 @@ class LiveSimulation(np.recarray):
     __repr__ = Simulation.__repr__  # type: ignore[assignment]
 
 
-def _fitted(policy: Any, control: Threat | None, live: Live) -> tuple[Any, tuple[int, ...]]:
+def _fitted(policy: Any, live: Live) -> tuple[Any, tuple[int, ...]]:
     """A table or deep run whose `act` gives a joint action's number, and its trials' shape. A function is left so."""
     policy = getattr(policy, "policy", policy)
     if isinstance(policy, Sequence | np.ndarray):
@@ -44,7 +44,6 @@ def _fitted(policy: Any, control: Threat | None, live: Live) -> tuple[Any, tuple
     A = live.actions.size
     if math.prod(states.shape) != math.prod(live.labels.states.shape) or actions.size not in (A, UNKNOWN):
         raise ValueError(f"{policy} is for another problem: its states or actions are not those of {live.env}")
-    Binding(control, live.labels, 1, policy.memory)  # σ must mean the same to both
     if callable(policy):  # a deep run
         trials = (len(policy.networks),)
     else:
@@ -61,7 +60,7 @@ def simulate_live(
     policy, keeps = without_exploration(policy)
     if q is None and hasattr(policy, "q"):
         q = policy
-    policy, trials = _fitted(policy, control, live)
+    policy, trials = _fitted(policy, live)
 
     def learned(seen: Any) -> np.ndarray:
         """The Q-values that a run or a solution has for this moment."""
@@ -75,11 +74,15 @@ def simulate_live(
             return env.any_action()
         if not hasattr(policy, "labels"):
             return env.number(policy(env.seen))
-        a = policy.act(env.seen, trial=trial, time=env.time, last=env.last, mask=env.allowed)
+        if callable(policy):  # a deep run
+            return policy.act(env.seen, trial=trial, last=env.last, mask=env.allowed)
+        a = policy.act(env.seen, trial=trial, time=env.time, last=env.last)
         return a if env.allowed[a] else env.any_action()  # a table cannot know the mask of an unseen state
 
     limited = live.env if horizon is None else TimeLimit(live.env, whole("horizon", horizon, 1))
     env = Attacked(limited, control, learned if hasattr(q, "q") else q)
+    if hasattr(policy, "labels"):
+        Binding(control, env.labels, env.limit, policy.memory)  # σ must mean the same to both
     fits("this simulation", 20, trials=math.prod(trials), episodes=episodes)
     played = LiveSimulation((*trials, episodes), formats="f8,i8,?,?", names="returns,lengths,failed,unfinished")
     with live.borrowed():

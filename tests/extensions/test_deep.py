@@ -167,6 +167,8 @@ def test_a_mask_binds_the_learner_its_target_and_the_attacker():
     np.testing.assert_allclose(run.q([0]), 0.9 * -6 + 0.1 * -8, rtol=0.02)
     assert run.act([1], mask=([1, 0], [1, 1])).tolist() == [0, 1]
     assert run.act([1], mask=([1, 0], [1, 0])).tolist() == [0, 0]
+    with pytest.raises(TypeError, match="action_mask"):  # a misnamed mask must not be ignored
+        run.act([1], action_mask=([1, 0], [1, 0]))
     assert set(rl.simulate(Masked(), run, rl.attack(0.5), episodes=30).returns.ravel()) == {-6, -8}
 
 

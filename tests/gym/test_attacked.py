@@ -165,3 +165,11 @@ def test_a_timed_model_takes_the_horizon_of_an_environment_that_has_no_limit():
 
 def test_a_horizon_may_be_a_whole_float():
     assert rl.simulate("CliffWalking-v1", lambda seen: 0, episodes=1, horizon=5e0).lengths.tolist() == [5]
+
+
+def test_a_policy_s_memory_is_checked_against_attacks_that_begin_late():
+    world = rl.puddle_world("S..\n..G")
+    policy = rl.solve(world, rl.attack(0.1, persistence=0.5)).policy
+    late = rl.Control([rl.TEAM, rl.Controller(0, "random")], lambda time: [time == 0, time > 0])
+    with pytest.raises(ValueError, match="σ must mean the same"):
+        rl.simulate(rl.to_gymnasium(world), policy, late, episodes=1, horizon=4)
