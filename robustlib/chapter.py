@@ -223,14 +223,17 @@ def _read(name: str, value: Any, default: Any) -> Any:
 def _literal(value: Any) -> Any:
     """The number or truth value that some text spells, if any. papermill hands over "1e-3" and "false" as text."""
     try:
-        return ast.literal_eval(str(value).capitalize())
-    except (SyntaxError, ValueError):
+        spelt = ast.literal_eval(str(value).capitalize())
+    except (SyntaxError, TypeError, ValueError):
         return value
+    return spelt if isinstance(spelt, int | float) else value  # "50,000" spells a tuple
 
 
 def _text(name: str, value: Any) -> Any:
-    if name == "plays" and not isinstance(value, bool):
+    if name == "plays":
         value = _literal(value)
+        if isinstance(value, bool):
+            raise ValueError("it must be a word, or an action's number")
         Binding(attack(0, plays=value), puddle_world().labels)
         return value
     if value == "" or not isinstance(value, str | Path):  # by now papermill has turned 2027_01_02 into 20270102

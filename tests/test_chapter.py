@@ -77,7 +77,7 @@ def test_values_are_read_as_meant(name, given, meant):
         *[("trials", each) for each in (0, -1, 2.5, "many", True, None, [5], float("inf"))],
         *[("alpha", each) for each in (1.5, -0.1, "0,1", float("nan"), [0.1])],
         *[("kappas", each) for each in ("", "[]", [], None, "[0.1, 2]", "0.1;0.2", [[0.1]], {0.1: 0.2})],
-        *[("plays", each) for each in ("flop", 2, -1, 0.5, None, True, [])],
+        *[("plays", each) for each in ("flop", 2, -1, 0.5, None, True, "true", [])],
         ("seed", -1),
         ("attacked", "perhaps"),
         ("map_file", "missing.txt"),
@@ -91,6 +91,11 @@ def test_values_are_read_as_meant(name, given, meant):
 def test_a_malformed_value_is_refused_by_name(name, given):
     with pytest.raises(ValueError, match=name):
         settings(**{name: given})
+
+
+def test_a_malformed_number_is_quoted_as_it_was_typed():
+    with pytest.raises(ValueError, match="not '50,000'"):
+        settings(trials="50,000")
 
 
 def test_a_malformed_list_shows_how_to_write_one():
