@@ -115,7 +115,9 @@ def _tabulated(transition: Callable, K: int, labels: Labels, horizon: int | None
         if name not in SITUATION and parameter.default is parameter.empty:
             raise ValueError(f"transition takes {name!r}; it may take last, state, action and time")
     if "time" in parameters and not horizon:
-        raise ValueError("this control model depends on the time step, so it needs a horizon: sweeps train with none")
+        raise ValueError(
+            "this control model depends on the time step, so it needs a horizon (in a sweep, only tests have one)"
+        )
     sizes = horizon, "state" in parameters and states.size, K, actions.size
     shape: Any = [n if axis in parameters else 1 for axis, n in zip(SITUATION, sizes)]
     fits("this control model", 1000, steps=shape[0])  # a step may need a `Model` of its own

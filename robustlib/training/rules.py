@@ -127,18 +127,15 @@ class Rule(Algorithm):
 
         address = address_of(callback)
         none = np.zeros(0)
-        weakref.finalize(
-            none, _errors.pop, address, callback
-        )  # this keeps the callback alive for as long as the job is
+        weakref.finalize(none, _errors.pop, address, callback)  # it also keeps the callback alive as long as the job
         return job._replace(rule=address, parameters=none)
 
     def audit(self, job: Job, labels: Labels, trials: Trial) -> None:
         rows = trials.q.reshape(-1, *labels.actions.shape)
         state = trials.broken.item() - 1
         if job.parameters.size:  # a rule in Python is given none
-            self._checked(
-                job, rows[state :: -1 - len(rows) // 100]
-            )  # about 100 states, from the broken or the last one
+            stride = 1 + len(rows) // 100
+            self._checked(job, rows[state::-stride])  # about 100 states, back from the broken one or the last
         if state >= 0:
             try:
                 if job.rule in _errors:
