@@ -99,7 +99,8 @@ class LiveSource(Live):
         yield address_of(callback), mail, record.key
         if errors:
             raise errors[0]
-        record.generator = copy.deepcopy(self.np_random)
+        if record.outcomes:  # until its first episode, a trial has not seeded the environment
+            record.generator = copy.deepcopy(self.np_random)
 
     def _answers(self, record: Record, mail: np.ndarray) -> Iterator[float]:
         """Answer each of the loop's requests, of which the first is for a new episode."""

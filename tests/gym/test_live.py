@@ -212,3 +212,11 @@ def test_what_cannot_be_learned_is_refused(make, error, message):
 def test_a_warm_start_keeps_the_masks_that_an_earlier_run_found():
     q = rl.learn(TAXI, rl.QLearning(), episodes=2).q[0]
     assert np.isinf(q).any() and np.array_equal(rl.learn(TAXI, rl.QKappa(0.1), episodes=0, initial=q).q[0], q)
+
+
+def test_a_stop_before_the_first_episode_keeps_the_seed():
+    def run(**settings):
+        return rl.learn("FrozenLake-v1", rl.QLearning(), trials=2, **{"episodes": 50} | settings)
+
+    for stopped in run(checkpoints=[0]), run(initial=run(episodes=0)):
+        assert np.array_equal(stopped.visits, run().visits)
