@@ -79,7 +79,8 @@ def _jit(x: Any, done: dict[Any, Any]) -> Any:
     if x not in done:
         code = x.__code__  # Numba has no keyword-only arguments
         code = code.replace(co_argcount=code.co_argcount + code.co_kwonlyargcount, co_kwonlyargcount=0)
-        defaults = tuple(each.default for each in inspect.signature(x, follow_wrapped=False).parameters.values())
+        parameters = inspect.signature(x, follow_wrapped=False).parameters
+        defaults = tuple(parameters[name].default for name in code.co_varnames[: code.co_argcount])
         cells = tuple(CellType() for _ in code.co_freevars)
         twin = FunctionType(code, {}, argdefs=defaults, closure=cells)
         done[x] = numba.njit(twin, boundscheck=True, forceinline=True)

@@ -302,5 +302,9 @@ def test_helpers_may_recurse_and_take_any_kind_of_argument(capsys):
     def line(x, slope=2.0, *, bend=0.0, shift):
         return slope * x + bend * x**2 + shift
 
+    def scaled(x, factor=3.0, *unused):
+        return factor * x
+
     assert rl.state_value(lambda q: line(total(q[0], 2), shift=1.0), Q) == 2 * (-8 - 6) + 1
+    assert rl.state_value(lambda q: scaled(q[0, 0]), Q) == 3 * -8
     assert capsys.readouterr().err == ""
