@@ -8,7 +8,7 @@ import numpy as np
 from .._jit import copy_arrays, inline
 from ..binding import Model
 from ..method.policies import EpsilonGreedy
-from ..method.values import KAPPA, backup, v_kappa
+from ..method.values import EXPECTED_KAPPA, KAPPA, backup, v_expected_kappa, v_kappa
 from ..problems.mdp import FAILS, GOES_ON
 from ..sampling import situation
 from .schedules import rate, varies
@@ -24,11 +24,20 @@ Now = namedtuple(
     "key state action after left greedy active last ends time episode entry mark steps truncated failures "
     "reward paid epsilon v",
 )
-Room = namedtuple("Room", "q row score chance")  # what `back_up_together` works on
+# What `back_up_together` works on: each trial's Q-values, as a row and as a column; the parts of its policy; and C.
+Room = namedtuple("Room", "rows columns q score best ties explore exploit chance")
 
 
 def standing_start(n: int) -> Now:
     return Now(np.zeros(n, np.uint64), *np.zeros((5, n), np.uint32), *np.zeros((10, n), np.int64), *np.zeros((4, n)))
+
+
+def empty_room(model: Model) -> Room:
+    A = model.moves.shape[1]
+    best, explore, exploit = np.zeros((3, WIDTH))
+    q, score = np.zeros((2, A))
+    ties = np.zeros(WIDTH, np.int64)
+    return Room(np.zeros((WIDTH, A)), np.zeros((A, WIDTH)), q, score, best, ties, explore, exploit, model.chance)
 
 
 @inline
@@ -51,21 +60,40 @@ def tally(job: Job, now: Now, t: int) -> None:
 
 
 @inline
+def pick_up(job: Job, room: Room, values: np.ndarray) -> None:
+    """Make these `room.q`. Where there is no mask, this shows the compiler that none is NaN."""
+    for a in range(len(room.q)):
+        room.q[a] = values[a] if job.masked or values[a] > -math.inf else -math.inf
+
+
+@inline
 def back_up_together(job: Job, trial: Trial, now: Now, room: Room, n: int, lanes: int) -> None:
     """`refresh` the state that each of n trials has just left, but put the results in `now`."""
     S = len(trial.q) // n
-    A = len(room.row)
+    A = len(room.q)
     for t in range(n):
-        copy_arrays((room.q[t],), (trial.q[np.uint32(t * S + now.left[t])],), A)
+        copy_arrays((room.rows[t],), (trial.q[np.uint32(t * S + now.left[t])],), A)
     control = situation(Model(room.chance, *job.model[1:]), np.uint32(0), 0)
+
+    # Equations 5 and 6 get a loop of their own: a processor overlaps the turns of two short loops, but not of one long.
+    for t in range(lanes):
+        pick_up(job, room, room.rows[t])
+        v, policy = backup(job.target, room.q, control, now.epsilon[t], room.score)
+        now.greedy[t] = draw_greedy(policy, tie_breaker(now.key[t], np.int64(now.left[t])))
+        if job.target == KAPPA or job.target == EXPECTED_KAPPA:
+            room.best[t], room.ties[t], room.explore[t], room.exploit[t] = policy[1:5]
+            for a in range(A):
+                room.columns[a, t] = room.q[a]
+        else:
+            now.v[t] = v
+
     broken = 0
     for t in range(lanes):
-        for a in range(A):  # with no mask, this shows the compiler that nothing is NaN
-            room.row[a] = room.q[t, a] if job.masked or room.q[t, a] > -math.inf else -math.inf
-        v, policy = backup(job.target, room.row, control, now.epsilon[t], room.score)
-        if job.target == KAPPA:  # all the trials must go through the same actions
-            v = v_kappa(room.row, control, EpsilonGreedy(*policy[:-1], range(A)))
-        now.v[t] = v
-        now.greedy[t] = draw_greedy(policy, tie_breaker(now.key[t], np.int64(now.left[t])))
-        broken = max(broken, now.active[t] * (not math.isfinite(v)) * (now.left[t] + 1))
+        pick_up(job, room, room.columns[:, t])
+        policy = EpsilonGreedy(room.q, room.best[t], room.ties[t], room.explore[t], room.exploit[t], range(A))
+        if job.target == KAPPA:
+            now.v[t] = v_kappa(room.q, control, policy)
+        if job.target == EXPECTED_KAPPA:
+            now.v[t] = v_expected_kappa(room.q, control, policy)
+        broken = max(broken, now.active[t] * (not math.isfinite(now.v[t])) * (now.left[t] + 1))
     trial.broken[0] = broken

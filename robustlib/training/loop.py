@@ -17,7 +17,7 @@ import numpy as np
 from .._jit import assume, constant, copy_arrays, inline, kernel, on_stack, seldom
 from ..binding import Model
 from ..sampling import STRIDE, interfere, situation, uniform
-from .group import VECTOR, WIDTH, Now, Room, back_up_together, standing_start, tally
+from .group import VECTOR, WIDTH, Now, back_up_together, empty_room, standing_start, tally
 from .schedules import varies
 from .trial import CHOICE, CONTROLLER, NOBODY, Job, Step, Trial, explored, settle, show_q
 
@@ -58,9 +58,8 @@ def loop_for(hooks: tuple, job: Job, trial: Trial, long: bool) -> Callable:
 
 def _compile(hooks: tuple, known: tuple, model: Model, wide: bool, calm: bool) -> Callable:
     begin, observe, start, move = hooks
-    A = model.moves.shape[1]
     nobody = standing_start(WIDTH if wide else 1)
-    empty = Room(np.zeros((WIDTH, A)), np.zeros(A), np.zeros(A), model.chance)
+    empty = empty_room(model)
 
     def train(
         job: Job, trial: Trial, own: Any, world: Any, kept: Now, marks: Any, totals: Any, until: int, budget: int
