@@ -25,7 +25,7 @@ from numba.core.cgutils import pack_array, raw_memcpy, unpack_tuple
 from numba.core.typing.templates import infer_global
 from numba.extending import intrinsic
 
-from ._source import fingerprint
+from ._source import EDITS, fingerprint
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -35,6 +35,8 @@ _parts: list = []  # Numba holds them only weakly
 # Our loops allocate nothing, so they do without reference counts, which would cost more than the arithmetic.
 OPTIONS: dict = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 PART_OPTIONS: dict = OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
+# A function that a reader has edited may allocate, as even q.min() does, and a slip in it must be an IndexError.
+EDITED_OPTIONS: dict = PART_OPTIONS | {"_nrt": True, "boundscheck": True}
 
 if config.DISABLE_JIT:  # the random numbers wrap around on purpose, of which Python would warn
     warnings.filterwarnings("ignore", "overflow encountered in scalar", module="robustlib")
@@ -46,7 +48,7 @@ class _Cache(caching.FunctionCache):
     Numba's own cache would miss an edit to a callee in another file, and serve old code after a failed write.
     """
 
-    stamp = ""
+    stamp: tuple = ()  # all that the code depends on
 
     def _file(self, signature: Any, generator: Any) -> Path:
         name = hashlib.sha256(repr(self._index_key(signature, generator)).encode()).hexdigest()[:24]
@@ -127,7 +129,8 @@ def _tune(on: bool) -> None:
 def inline(function: F) -> F:
     """Let kernels use a function, at no cost for the call. From Python it stays an ordinary function."""
     if not config.DISABLE_JIT:
-        part = numba.njit(function, pipeline_class=_PartCompiler, **PART_OPTIONS)
+        options = EDITED_OPTIONS if f"def {function.__name__}(" in EDITS else PART_OPTIONS
+        part = numba.njit(function, pipeline_class=_PartCompiler, **options)
         infer_global(function, numba.typeof(part))
         _parts.append(part)
     return function
@@ -145,7 +148,7 @@ def kernel(function: F, *hooks: Any) -> F:
     with suppress(RuntimeError):  # there is no folder to write in
         dispatcher._cache = _Cache(function)
         files = [each.__code__.co_filename for each in (function, *hooks)]
-        dispatcher._cache.stamp = f"{fingerprint(*files)} {numba.__version__} {config.BOUNDSCHECK} {sys.version}"
+        dispatcher._cache.stamp = fingerprint(*files), EDITS, numba.__version__, config.BOUNDSCHECK, sys.version
     return dispatcher
 
 

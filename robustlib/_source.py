@@ -1,12 +1,20 @@
-"""How Numba's cache and a sweep's store know that what they kept was made by today's source."""
+"""Which source this is: for Numba's cache, for a sweep's store, and to tell a reader's method/ from ours."""
 
 import hashlib
 import re
 import uuid
+import zlib
 from pathlib import Path
 
-ON_IMPORT = {file: file.read_bytes() for file in sorted(Path(__file__).parent.glob("**/[_a-z]*.py"))}
+PACKAGE = Path(__file__).parent
+ON_IMPORT = {file: file.read_bytes() for file in sorted(PACKAGE.glob("**/[_a-z]*.py"))}
 PROCESS = uuid.uuid4().hex
+
+# `make notebooks` records a checksum for each definition in the method that the chapters describe.
+_method = "".join(file.read_text("utf-8") for file in ON_IMPORT if file.parent.name == "method")
+METHOD = {f"{zlib.crc32(text.encode()):08x}": text for text in _method.split("\n\n\n")}
+_published = (PACKAGE / "defaults/method.txt").read_text().split()
+EDITS = "".join(text for checksum, text in METHOD.items() if checksum not in _published)  # what a reader has changed
 
 
 def fingerprint(*modules: str) -> str:

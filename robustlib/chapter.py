@@ -30,6 +30,7 @@ import numpy as np
 import pandas as pd
 
 from . import __version__
+from ._source import EDITS, PACKAGE
 from .binding import Binding
 from .checks import fraction, whole
 from .experiments.intervals import interval as interval
@@ -44,7 +45,6 @@ STRICT = "ROBUSTLIB_STRICT"  # in the environment when the chapters are tested o
 DEFAULT = "The default experiment"  # also marks the files that it writes
 HOUSEKEEPING = ("output_dir", "store", "scheduler", "workers", "recompute")  # how the work is done, not what it is
 _tallies: list[list] = []  # the outcomes in each open `checks` block
-PACKAGE = Path(__file__).parent
 FOLDER = PACKAGE / "notebooks" if (PACKAGE / "notebooks").is_dir() else PACKAGE.with_name("notebooks")  # a checkout
 
 
@@ -123,9 +123,9 @@ class Settings(SimpleNamespace):
     def save(self, name: str, figure: Any = None, table: Any = None) -> None:
         """Write a figure as NAME.png and NAME.pdf, and a DataFrame as NAME.csv, in `output_dir`, and say so.
 
-        Changed parameters are written under the figure. Such a run goes to a subfolder if it would replace the
-        default run's files. All parameters and versions go, as JSON, in the figure's metadata and in the first row
-        of the table's last column, `made_with`. The same run writes the same bytes.
+        Changed parameters, and any edit to method/, are noted under the figure. Such a run goes to a subfolder if it
+        would replace the default run's files. All parameters and versions go, as JSON, in the figure's metadata and
+        in the first row of the table's last column, `made_with`. The same run writes the same bytes.
         """
         versions = dict(robustlib=__version__, python=platform.python_version())
         versions |= {each: version(each) for each in ("numpy", "numba", "scipy", "pandas", "matplotlib")}
@@ -194,6 +194,9 @@ def parameters(namespace: dict[str, Any], chapter: str = "", /, **defaults: Any)
         record[name] = f"{value.name} ({_digest(value.read_bytes())})" if isinstance(value, Path) else value
         if value != _read(name, default, default):
             changed.append(name)
+    if EDITS:
+        record["method"] = f"your own ({_digest(EDITS.encode())})"
+        changed.append("method")
     changes = ", ".join(f"{name} = {shorten(str(record[name]), 120)}" for name in changed)
     return Settings(**values, changes=changes, _changed=changed, _record=record)
 

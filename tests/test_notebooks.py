@@ -7,6 +7,8 @@ from pathlib import Path
 import nbformat
 import pytest
 
+from robustlib import _source
+
 ROOT = Path(__file__).parents[1]
 CHAPTERS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 each_chapter = pytest.mark.parametrize("path", CHAPTERS, ids=lambda path: path.stem)
@@ -57,3 +59,7 @@ def test_its_links_lead_somewhere(path):
     prose = [c.source for c in cells(path, "markdown")] if path.suffix == ".ipynb" else [path.read_text("utf-8")]
     links = re.findall(r"\]\((?!https?:|#)([^)#\s]+\.\w+)(?:#[^)]*)?\)", "\n".join(prose))
     assert [link for link in links if not (path.parent / link).exists()] == []
+
+
+def test_the_library_knows_its_method():
+    assert not _source.EDITS, "if the chapters are to describe this method, run `make notebooks`"

@@ -1,6 +1,7 @@
 """Run chapters top to bottom and save them with their outputs: python tools/save_notebooks.py NOTEBOOK...
 
-A chapter whose results differ from its prose is not saved. `--prepare` only records defaults and tags cells.
+A chapter whose results differ from its prose is not saved. `--prepare` only tags cells, and records the
+defaults and the method.
 """
 
 import json
@@ -11,6 +12,8 @@ from typing import Any
 
 import nbformat
 from nbclient import NotebookClient
+
+from robustlib._source import METHOD
 
 DEFAULTS = Path(__file__).parents[1] / "robustlib" / "defaults"
 METADATA = {
@@ -56,6 +59,7 @@ def save(path: Path, run: bool) -> None:
 
 
 if __name__ == "__main__":
+    (DEFAULTS / "method.txt").write_text("\n".join(METHOD) + "\n", newline="\n")
     for name in sys.argv[1:]:
         if name != "--prepare":
             save(Path(name), run="--prepare" not in sys.argv)

@@ -20,7 +20,7 @@ class Situation(NamedTuple):
     moves: np.ndarray  # [k, a, j]: the move that choice j makes of a
     worst: np.ndarray  # [k]: whether k takes the choice with the lowest Q
     odds: np.ndarray  # [a, k, j]: otherwise, how often it makes each choice
-    row: int  # where the second controller's row of `q` begins; 0 if control has no memory
+    row: int  # where the second controller's row of `q` begins; 0 in the paper, where control has no memory
 
 
 @inline

@@ -19,7 +19,7 @@ class EpsilonGreedy(NamedTuple):
     ties: int  # how many actions have the best score
     explore: float  # the probability of each available action,
     exploit: float  # and what each of the best has on top of that
-    span: range  # the best actions all lie here
+    span: range  # where to look for the best actions: at the only one, or else at all
 
 
 @inline

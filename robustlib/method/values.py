@@ -2,9 +2,11 @@
 
 This is the code that runs. Edit `v_kappa` or `v_expected_kappa`, restart the kernel, and every chapter learns with
 your version. `worth` and controllers.py also serve `solve` and `evaluate`, so an edit there changes the judge as well.
+Numba compiles it, and knows loops and most of NumPy, though few `axis=` arguments. To trace an error to its line,
+start Python with NUMBA_DISABLE_JIT=1 in the environment, and it all runs as plain Python.
 
 In each, `q` is one state's Q-values, `control` says who may take over there, and `policy` is ε-greedy on Q.
-κ is in `control.chance`: for the paper's two agents, the team has 1 − κ and each attacker κ/2.
+In the puddle world `q` has four entries, and the joint action is a = 2·right + down.
 """
 
 import math
@@ -27,7 +29,12 @@ def updated(q: float, alpha: float, reward: float, gamma: float, v: float) -> fl
 
 @inline
 def v_kappa(q: np.ndarray, control: Situation, policy: EpsilonGreedy) -> float:
-    """Equation 5, Q(κ): the team intends its best action, and then whoever has control answers it."""
+    """Equation 5, Q(κ): the team intends its best action, and then whoever has control answers it.
+
+        V = (1 − κ) Q(a) + κ/2 min Q(·, a₂) + κ/2 min Q(a₁, ·),   where a = (a₁, a₂) = argmax Q
+
+    That sum is `worth`, just below. The team is controller 0, so κ is 1 − control.chance[a, 0].
+    """
     total = 0.0
     for a in policy.span:
         if is_greedy(policy, a):
@@ -37,7 +44,7 @@ def v_kappa(q: np.ndarray, control: Situation, policy: EpsilonGreedy) -> float:
 
 @inline
 def worth(q: np.ndarray, control: Situation, a: int) -> float:
-    """The sum in equation 5: (1 − κ) Q(a) + κ/2 min Q(·, a₂) + κ/2 min Q(a₁, ·), for any list of controllers."""
+    """The sum in equation 5, for any controllers. The team's `answer` is Q(a), and an attacker's is its min."""
     if math.isnan(q[a]):
         return math.nan  # the team cannot intend an unavailable action
     value = 0.0

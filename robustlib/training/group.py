@@ -8,7 +8,7 @@ import numpy as np
 from .._jit import copy_arrays, inline
 from ..binding import Model
 from ..method.policies import EpsilonGreedy
-from ..method.values import EXPECTED_KAPPA, KAPPA, backup, v_expected_kappa, v_kappa
+from ..method.values import EXPECTED_KAPPA, KAPPA, KAPPA_STAR, MAX, backup, v_expected_kappa, v_kappa
 from ..problems.mdp import FAILS, GOES_ON
 from ..sampling import situation
 from .schedules import rate, varies
@@ -76,16 +76,14 @@ def back_up_together(job: Job, trial: Trial, now: Now, room: Room, n: int, lanes
     control = situation(Model(room.chance, *job.model[1:]), np.uint32(0), 0)
 
     # Equations 5 and 6 get a loop of their own: a processor overlaps the turns of two short loops, but not of one long.
+    first = KAPPA_STAR if job.target == KAPPA_STAR else MAX
     for t in range(lanes):
         pick_up(job, room, room.rows[t])
-        v, policy = backup(job.target, room.q, control, now.epsilon[t], room.score)
+        now.v[t], policy = backup(first, room.q, control, now.epsilon[t], room.score)
         now.greedy[t] = draw_greedy(policy, tie_breaker(now.key[t], np.int64(now.left[t])))
-        if job.target == KAPPA or job.target == EXPECTED_KAPPA:
-            room.best[t], room.ties[t], room.explore[t], room.exploit[t] = policy[1:5]
-            for a in range(A):
-                room.columns[a, t] = room.q[a]
-        else:
-            now.v[t] = v
+        room.best[t], room.ties[t], room.explore[t], room.exploit[t] = policy[1:5]
+        for a in range(A):
+            room.columns[a, t] = room.q[a]
 
     broken = 0
     for t in range(lanes):

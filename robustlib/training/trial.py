@@ -197,7 +197,7 @@ def settle(job: Job, trial: Trial, s: Any, last: int, a: Any, key: np.uint64) ->
     tries = 0
     while job.masked and math.isnan(trial.q[s, a]) and not trial.broken[0]:
         tries += 1
-        a = np.uint32(uniform(key, -tries) * A)
+        a = np.uint32(uniform(key, np.int64(-tries)) * A)
     return a
 
 

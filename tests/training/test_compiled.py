@@ -50,6 +50,23 @@ def test_the_cache_serves_only_whole_code_from_todays_source(tmp_path, monkeypat
     assert python(V, copy.parent) == "8.0"
 
 
+def test_an_edited_equation_may_use_numpy_and_is_checked_and_labelled(tmp_path):
+    copy = shutil.copytree(Path(rl.__file__).parent, tmp_path / "robustlib", ignore=shutil.ignore_patterns("*.nbc"))
+    values = copy / "method" / "values.py"
+    source = values.read_text("utf-8")
+    label = "import robustlib as rl; print(rl.chapter.parameters({'trials': 1}, trials=1))"
+    values.write_text(source, "utf-8", newline="\r\n")
+    assert python(label, tmp_path) == "The default experiment"
+
+    values.write_text(source.replace("+= worth(q, control, a)", "+= np.sort(q)[a] + q.min() / 8"), "utf-8")
+    assert python(V, tmp_path) == "8.5"
+    assert python(V, tmp_path) == "8.5"  # from the cache
+    with pytest.raises(AssertionError, match="IndexError"):
+        values.write_text(source.replace("+= worth(q, control, a)", "+= q[a + 1]"), "utf-8")
+        python(V, tmp_path)
+    assert python(label, tmp_path).startswith("Your own experiment, with method = your own")
+
+
 def test_with_nowhere_to_write_there_is_no_cache(monkeypatch):
     def refuse(*_, **__):
         raise PermissionError
@@ -75,7 +92,9 @@ world, threat = rl.puddle_world("S..\\n.P.\\n..G", slip=0.1), rl.attack(0.2, per
 rule = rl.Rule(lambda q: q.mean())
 for algorithm in rl.ExpectedSarsaKappa(threat), rl.Retrace(rl.QKappa(0.1)), rl.Dyna(rl.QKappa(0.1)), rule:
     run = rl.learn(world, algorithm, episodes=30, under=threat)
-    print(run.q.sum().round(6), rl.evaluate(world, run.policy, threat).value.round(4))"""
+    print(run.q.sum().round(6), rl.evaluate(world, run.policy, threat).value.round(4))
+masked = rl.MDP([[[1], [1], [1]]], [[1, 2, 3]], gamma=0.5, available=[[True, False, True]])
+print(rl.learn(masked, rl.QLearning(), episodes=2, epsilon=1, max_steps=20).visits)"""
     assert python(code, tmp_path, NUMBA_DISABLE_JIT="1") == python(code, tmp_path)
 
 
