@@ -66,8 +66,9 @@ def row(name, rates, digits=0):
 def every_algorithm():
     puddles, large = rl.puddle_world(), rl.puddle_world(rl.random_map(0, size=100, density=0.02))
     jobs = {"32 trials": (puddles, 20_000, 32), "4 trials": (puddles, 50_000, 4), "1 trial": (puddles, 200_000, 1)}
+    jobs |= {"1 short trial": (puddles, 50_000, 1)}
     jobs |= {"slippery, 32": (rl.puddle_world(slip=0.1), 20_000, 32), "100 × 100, 16": (large, 12_500, 16)}
-    print(f"\n| Puddle worlds, M steps/s | {' | '.join(jobs)} |\n" + "| --- " * 6 + "|")
+    print(f"\n| Puddle worlds, M steps/s | {' | '.join(jobs)} |\n" + "| --- " * 7 + "|")
     robust = [kind(KAPPA) for kind in (rl.QKappa, rl.ExpectedSarsaKappa, rl.QKappaStar)]
     for algorithm in [rl.QLearning(), rl.Sarsa(), rl.ExpectedSarsa(), *robust, rl.Rule(v_kappa, kappa=KAPPA)]:
         row(algorithm.name, [speed(ours(world, algorithm, *size), repeats=2) for world, *size in jobs.values()])
