@@ -101,7 +101,7 @@ def learn(
         if earlier:
             state = copy.deepcopy(earlier._progress)
         else:
-            size = group_size(algorithm, job, trials, workers) if long else 1
+            size = group_size(algorithm, job, S * A, trials, workers) if long else 1
             state = Progress(algorithm, job, source, _first_q(initial, source, horizon, M), trials, seed, size)
 
         def tick() -> None:

@@ -18,13 +18,14 @@ from .trial import Job, Trial, knowing, review
 WORTH_COMPILING = 200_000  # episodes in all, from which a run gets a loop of its own
 
 
-def group_size(algorithm: Algorithm, job: Job, trials: int, workers: int) -> int:
+def group_size(algorithm: Algorithm, job: Job, entries: int, trials: int, workers: int) -> int:
     """How many trials to advance side by side: one, unless more are faster."""
     alike = isinstance(algorithm, OneStep) and is_small(job) and job.model.chance.shape[:3] == (1, 1, 1)
     fewest = {MAX: 12, EXPECTED_KAPPA: 4}.get(job.target, 5)  # the dearer the backup, the fewer suffice
     if not alike or max(job.model.moves.shape) > 12 or trials < workers * fewest:
         return 1
-    groups = -(-trials // (WIDTH * workers)) * workers
+    most = WIDTH if entries <= 1000 else 16  # many large tables of Q would crowd each other out of the cache
+    groups = -(-trials // (most * workers)) * workers
     return -(-trials // groups)
 
 
