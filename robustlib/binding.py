@@ -131,7 +131,7 @@ def _tabulated(transition: Callable, K: int, labels: Labels, horizon: int | None
     for index in np.ndindex(*shape):
         row = floats("transition", transition(**situation(index)))
         if row.shape != (K,):
-            raise ValueError(f"transition must give {K} probabilities, but for {situation(index)} gives {row}")
+            raise ValueError(f"transition must give {K} probabilities, one per controller; {situation(index)}: {row}")
         chance[index] = row
     return distributions(chance, lambda *index: f"transition, for {situation(index)}")
 

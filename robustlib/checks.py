@@ -19,7 +19,7 @@ def first(wrong: Any) -> Any:
 
 def whole(name: str, value: Any, least: int = 0, most: int = 2**62) -> int:
     """`value` as an int. A float that is whole, such as 5e4, will do."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not least <= float(value) or value % 1:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not least <= float(value) or float(value) % 1:
         raise ValueError(f"{name} must be a whole number, at least {least}, not {value!r}")
     if most < value:  # type: ignore[operator]
         raise ValueError(f"{name} must be at most {most:,}, not {value!r}")
