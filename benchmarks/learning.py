@@ -49,7 +49,9 @@ def against_jax():
         # The κ rules depend on states far from the path, so the answers come from a longer run that explores more.
         check(ours(CLIFF, algorithm, 50_000, trials=5, epsilon=0.5), exact)
         check(jax_peer.learner(**rule, trials=5, steps=2_000_000, epsilon=0.5), exact)
-        we, peer = speed(ours(CLIFF, algorithm, 6000)), speed(jax_peer.learner(**rule))
+        sides = ours(CLIFF, algorithm, 6000), jax_peer.learner(**rule)
+        # They take turns, so that a slow spell of the machine falls on both.
+        we, peer = np.max([[speed(side, repeats=2) for side in sides] for _ in range(10)], axis=0)
         print(f"| {algorithm.name} | {we / 1e6:.0f} | {peer / 1e6:.0f} | {we / peer:.2f} |")
 
 
@@ -71,7 +73,7 @@ def every_algorithm():
     print(f"\n| Puddle worlds, M steps/s | {' | '.join(jobs)} |\n" + "| --- " * 7 + "|")
     robust = [kind(KAPPA) for kind in (rl.QKappa, rl.ExpectedSarsaKappa, rl.QKappaStar)]
     for algorithm in [rl.QLearning(), rl.Sarsa(), rl.ExpectedSarsa(), *robust, rl.Rule(v_kappa, kappa=KAPPA)]:
-        row(algorithm.name, [speed(ours(world, algorithm, *size), repeats=2) for world, *size in jobs.values()])
+        row(algorithm.name, [speed(ours(world, algorithm, *size)) for world, *size in jobs.values()])
 
 
 def six_agents():
@@ -101,7 +103,7 @@ def other_jobs():
     }
     print("\n| Other jobs | M steps/s |\n| --- | --- |")
     for name, job in jobs.items():
-        row(name, [speed(ours(*job), repeats=1)], digits=2)
+        row(name, [speed(ours(*job), repeats=3)], digits=2)
 
 
 class Counted(gymnasium.Wrapper):
