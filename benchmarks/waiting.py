@@ -18,16 +18,23 @@ FIRST = {
 }
 
 
+def twice(code):
+    """The seconds that a new process takes with nothing compiled, and then those of a second one."""
+    took = []
+    with tempfile.TemporaryDirectory() as cache:
+        env = os.environ | {"NUMBA_CACHE_DIR": cache, "TQDM_DISABLE": "1"}
+        for _ in range(2):
+            began = time.perf_counter()
+            subprocess.run([sys.executable, "-c", f"import robustlib as rl; {code}"], env=env, check=True)
+            took.append(time.perf_counter() - began)
+    return took
+
+
 def start_up():
     print("\n| Seconds in a new process | nothing compiled yet | after that |\n| --- | --- | --- |")
     for name, code in FIRST.items():
-        with tempfile.TemporaryDirectory() as cache:
-            env, took = os.environ | {"NUMBA_CACHE_DIR": cache, "TQDM_DISABLE": "1"}, []
-            for _ in range(2):
-                began = time.perf_counter()
-                subprocess.run([sys.executable, "-c", f"import robustlib as rl; {code}"], env=env, check=True)
-                took.append(time.perf_counter() - began)
-        print(f"| {name} | {took[0]:.2f} | {took[1]:.2f} |")
+        cold, warm = map(min, zip(*(twice(code) for _ in range(3))))
+        print(f"| {name} | {cold:.2f} | {warm:.2f} |")
 
 
 def growth():
