@@ -129,7 +129,8 @@ def _tune(on: bool) -> None:
 def inline(function: F) -> F:
     """Let kernels use a function, at no cost for the call. From Python it stays an ordinary function."""
     if not config.DISABLE_JIT:
-        options = EDITED_OPTIONS if f"def {function.__name__}(" in EDITS else PART_OPTIONS
+        edited = ".method." in function.__module__ and f"def {function.__name__}(" in EDITS
+        options = EDITED_OPTIONS if edited else PART_OPTIONS
         part = numba.njit(function, pipeline_class=_PartCompiler, **options)
         infer_global(function, numba.typeof(part))
         _parts.append(part)

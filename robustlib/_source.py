@@ -11,8 +11,9 @@ ON_IMPORT = {file: file.read_bytes() for file in sorted(PACKAGE.glob("**/[_a-z]*
 PROCESS = uuid.uuid4().hex
 
 # `make notebooks` records a checksum for each definition in the method that the chapters describe.
-_method = "".join(file.read_text("utf-8") for file in ON_IMPORT if file.parent.name == "method")
-METHOD = {f"{zlib.crc32(text.encode()):08x}": text for text in _method.split("\n\n\n")}
+_method = b"".join(source for file, source in ON_IMPORT.items() if file.parent.name == "method")
+_definitions = _method.replace(b"\r\n", b"\n").split(b"\n\n\n")
+METHOD = {f"{zlib.crc32(source):08x}": source.decode() for source in _definitions}
 _published = (PACKAGE / "defaults/method.txt").read_text().split()
 EDITS = "".join(text for checksum, text in METHOD.items() if checksum not in _published)  # what a reader has changed
 

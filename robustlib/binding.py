@@ -29,6 +29,11 @@ class Model(NamedTuple):
     worst: np.ndarray  # (K,) whether k takes the minimum
     alone: bool  # nobody but the team ever has control
 
+    @property
+    def contested(self) -> bool:
+        """Whether an attacker has choices to make."""
+        return self.chance[..., self.worst].any().item()
+
 
 class Binding:
     """A control model on the problem that has these labels.

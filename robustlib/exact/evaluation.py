@@ -25,7 +25,7 @@ class Evaluation:
             found = settle(match.against(trial), match.horizon, keep=False)
             return match.at_start(found.v), found.trap
 
-        if match.horizon and not match.game.contested:
+        if match.horizon and not match.game.model.contested:
             self.value = self._fates[0]
             self._traps: Any = np.full(match.intentions.trials, None)
         else:

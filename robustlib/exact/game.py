@@ -28,11 +28,6 @@ class Game(NamedTuple):
     best: np.ndarray = np.zeros((0, 0), int)  # (S, M): the team's actions for `freeze`, if it has no policy
     layer: tuple[int, int] = (0, 1)  # the first σ to work on, and the step to the next: (σ, M) leaves the others alone
 
-    @property
-    def contested(self) -> bool:
-        """Whether an attacker has choices to make."""
-        return self.model.chance[..., self.model.worst].any().item()
-
 
 class Values(NamedTuple):
     """A game's values. Each array keeps time t at t modulo its length, so a `v` of length 1 changes in place."""

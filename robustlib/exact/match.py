@@ -45,7 +45,7 @@ class Match:
 
     def against(self, trial: int) -> Game:
         """The game in which the team plays one trial's policy."""
-        return self.game._replace(policy=self.intentions.probabilities(trial).copy())
+        return self.game._replace(policy=np.ascontiguousarray(self.intentions.probabilities(trial)))
 
     def each(self, work: Callable[[int], Sequence]) -> Sequence:
         """The results of `work(trial)`, each as an array over trials if the policy has that axis."""
@@ -57,7 +57,7 @@ class Match:
     def opposed(self, trial: int) -> tuple[Game, np.ndarray]:
         """One trial's game, and the plan (T|1, S, M·A) that a worst-case attacker minimises in it."""
         game = self.against(trial)
-        if game.contested:
+        if game.model.contested:
             return game, preferences(settle(game, self.horizon))
         return game, np.tile(game.rewards, (1, 1, game.shape[1]))  # it need only say which actions are available
 

@@ -159,7 +159,7 @@ def finish(game: Game, guess: Values, free_loops: bool) -> Values:
 
     def improve_attack(verdict: Verdict) -> None:
         nonlocal plan, order
-        if game.contested:
+        if game.model.contested:
             plan = ranked(keys(verdict, timing=True))
             order = np.lexsort((order, plan)).argsort() + 0 * plan  # a tie keeps the old choice
 
@@ -181,7 +181,7 @@ def finish(game: Game, guess: Values, free_loops: bool) -> Values:
     markov = verdict.markov
     v = verdict.values
     v[markov.reaches(markov.swings(verdict.reward) & (verdict.drift == 0)) & np.isfinite(v)] = np.nan
-    chooses = game.contested or not game.policy.size  # then the choices must rest on numbers that can be trusted
+    chooses = game.model.contested or not game.policy.size  # then the choices must rest on numbers that can be trusted
     if chooses and (markov.total(verdict.error * np.isfinite(v)) > np.fmax(1e-7, 1e-11 * abs(v))).any():
         raise ValueError(TOO_SLOW)
     trap = None

@@ -33,9 +33,8 @@ class Attacked(Live, gymnasium.utils.RecordConstructorArgs):
     def __init__(self, env: Any, control: Threat | None, q: Callable | None = None) -> None:
         gymnasium.utils.RecordConstructorArgs.__init__(self, control=control, q=q, _disable_deepcopy=True)
         super().__init__(env)
-        self.model = model = Binding(control, self.labels, self.horizon or self.limit).timeline
-        self.contested = model.chance[..., model.worst].any()
-        if self.contested and not callable(q):
+        self.model = Binding(control, self.labels, self.horizon or self.limit).timeline
+        if self.model.contested and not callable(q):
             raise TypeError(
                 "a worst-case attacker needs q=, a function from an observation to the Q-values that it minimises. "
                 "One that plays 'random' or 'flip' needs none."

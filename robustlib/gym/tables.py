@@ -132,7 +132,7 @@ class AttackedTable(Attacked):
         self.labels = problem.labels
         self.horizon = horizon
         super().__init__(wrappers.TimeLimit(TableEnv(problem, flat), max_steps), control, q=self._best)
-        if self.contested:
+        if self.model.contested:
             self.best = solve(problem, control, horizon=horizon).q
         M = self.model.chance.shape[2]
         self.sizes = horizon or 1, M, problem.n_states

@@ -51,7 +51,7 @@ def fixed_point(problem: MDP, algorithm: Any, *, epsilon: float = 0.1, sweeps: i
     table = problem.table
     S, A = problem.available.shape
     onward = csr_array((table.gamma * table.probability * (table.ends == 0), table.after, table.first), (S * A, S))
-    rewards = np.where(problem.available, problem.mean_rewards, np.nan).reshape(-1, 1)
+    rewards = problem.mean_rewards.reshape(-1, 1)
 
     def work() -> np.ndarray:
         job = algorithm.job(problem.labels, Binding(algorithm.control, problem.labels).model)
